@@ -1,0 +1,1 @@
+"""The Scrapy side: add-on, settings, pipeline and delivery tracking."""

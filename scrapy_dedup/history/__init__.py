@@ -1,0 +1,1 @@
+"""From a fingerprint to its status: the stores."""

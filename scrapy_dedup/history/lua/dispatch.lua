@@ -1,0 +1,3 @@
+local reply = ops[ARGV[1]]()
+if dirty then save() end
+return {buckets, reply}

@@ -1,0 +1,202 @@
+"""One unambiguous encoding for every value that counts as the same.
+
+The encoding is MessagePack with sorted keys. What MessagePack cannot hold goes into extension
+types. These bytes are part of the stored format: see docs/architecture.md.
+"""
+
+import datetime as dt
+import math
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from enum import Enum, IntEnum
+from functools import singledispatch
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from msgspec.msgpack import Encoder, Ext
+
+from scrapy_dedup.errors import ItemError
+from scrapy_dedup.identity.items import as_dict
+
+MAX_DEPTH = 100
+MAX_EXPONENT = 10_000
+
+_pack = Encoder(order="sorted").encode
+_PLAIN = frozenset({str, int, bool, bytes})
+_EPOCH = dt.datetime(1970, 1, 1)
+
+
+class _Tag(IntEnum):
+    INTEGER = 1
+    DECIMAL = 2
+    NAN = 3
+    TEXT = 4
+    SET = 5
+    MAPPING = 6
+    INSTANT = 7
+    DATETIME = 8
+    DATE = 9
+    TIME = 10
+    DURATION = 11
+    UUID = 12
+    PATH = 13
+
+
+class _UnfitError(Exception):
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.path: list[Any] = []
+
+
+def encode(value: Any) -> bytes:
+    """The canonical bytes of `value`. Raises ItemError, with the path, where it has none."""
+    try:
+        return _pack(_form(value, 0, _PLAIN))
+    except (_UnfitError, OverflowError, TypeError, UnicodeEncodeError):
+        pass
+    # Rare: a huge integer, a lone surrogate, a key that is not text, or an error to locate.
+    # The second walk trusts no type, and gives the same bytes wherever the first one succeeds.
+    try:
+        return _pack(_form(value, 0, frozenset()))
+    except _UnfitError as unfit:
+        path = ".".join(map(str, unfit.path[:8])) + ("..." if len(unfit.path) > 8 else "")
+        raise ItemError(
+            f"Cannot fingerprint {repr(path) if path else 'the key'}: {unfit.problem}. "
+            "Exclude that path, or convert it with a normaliser."
+        ) from None
+
+
+def _form(value: Any, depth: int, trusted: frozenset[type]) -> Any:
+    """`value` as MessagePack's own types. Values of a `trusted` type are taken unchecked."""
+    kind = type(value)
+    if kind is float:
+        return _float(value)
+    if depth > MAX_DEPTH:
+        raise _UnfitError(f"it contains itself or is nested more than {MAX_DEPTH} levels deep")
+    depth += 1
+    if kind is dict:
+        if not trusted:
+            return _mapping(value, depth)
+        form = value.copy()
+        for key, member in value.items():
+            if type(member) in trusted:
+                continue
+            if member is None:
+                del form[key]
+            else:
+                form[key] = _form(member, depth, trusted)
+        return form
+    if kind is list or kind is tuple:
+        if not trusted:
+            return [_member(index, member, depth) for index, member in enumerate(value)]
+        if trusted.issuperset(map(type, value)):
+            return value
+        return [_form(member, depth, trusted) for member in value]
+    convert = _scalar.dispatch(kind)
+    if convert is not _scalar.registry[object]:
+        return convert(value)
+    if isinstance(value, Enum):
+        return _form(value.value, depth, trusted)
+    if isinstance(value, list | tuple):
+        return _form(list(value), depth - 1, trusted)
+    if isinstance(value, set | frozenset):
+        return _unordered(_Tag.SET, (_member("*", member, depth) for member in value))
+    if (fields := as_dict(value)) is not None:
+        return _form(fields, depth - 1, trusted)
+    return _scalar(value)
+
+
+def _member(key: Any, value: Any, depth: int) -> Any:
+    try:
+        return _form(value, depth, frozenset())
+    except _UnfitError as unfit:
+        unfit.path.insert(0, key)
+        raise
+
+
+def _mapping(value: dict[Any, Any], depth: int) -> Any:
+    pairs = [
+        (_member(key, key, depth), _member(key, member, depth))
+        for key, member in value.items()
+        if member is not None
+    ]
+    fields = {key: member for key, member in pairs if type(key) is str}
+    return fields if len(fields) == len(pairs) else _unordered(_Tag.MAPPING, pairs)
+
+
+def _unordered(tag: _Tag, forms: Iterable[Any]) -> Ext:
+    return Ext(tag.value, b"".join(sorted(set(map(_pack, forms)))))
+
+
+def _tagged(tag: _Tag, text: object) -> Ext:
+    return Ext(tag.value, str(text).encode("utf-8", "surrogatepass"))
+
+
+def _text(value: str) -> Any:
+    value = str.__str__(value)
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        return _tagged(_Tag.TEXT, value)
+    return value
+
+
+def _integer(value: int) -> Any:
+    value = int.__int__(value)
+    return value if -(2**63) <= value < 2**64 else _tagged(_Tag.INTEGER, f"{value:x}")
+
+
+def _float(value: float) -> Any:
+    if value.is_integer():
+        return _integer(int(value))
+    return _tagged(_Tag.NAN, "") if math.isnan(value) else value
+
+
+def _decimal(value: Decimal) -> Any:
+    if not value.is_finite():
+        return _float(math.nan if value.is_nan() else float(value))
+    if value and abs(value.adjusted()) > MAX_EXPONENT:
+        raise _UnfitError(f"its decimal exponent is beyond {MAX_EXPONENT}")
+    if value == value.to_integral_value():
+        return _integer(int(value))
+    if Decimal(repr(nearest := float(value))) == value:
+        return nearest
+    return _tagged(_Tag.DECIMAL, f"{value:f}".rstrip("0"))
+
+
+def _microseconds(span: dt.timedelta) -> int:
+    return span // dt.timedelta(microseconds=1)
+
+
+def _datetime(value: dt.datetime) -> Ext:
+    since = value.replace(tzinfo=None) - _EPOCH
+    if (offset := value.utcoffset()) is None:
+        return _tagged(_Tag.DATETIME, _microseconds(since))
+    return _tagged(_Tag.INSTANT, _microseconds(since - offset))
+
+
+@singledispatch
+def _scalar(value: Any) -> Any:
+    raise _UnfitError(f"a value of type {type(value).__qualname__} has no stable form")
+
+
+_SCALARS: dict[type, Callable[[Any], Any]] = {
+    type(None): lambda value: None,
+    bool: bool,
+    str: _text,
+    int: _integer,
+    float: lambda value: _float(float.__float__(value)),
+    Decimal: _decimal,
+    bytes: lambda value: bytes(memoryview(value)),
+    bytearray: bytes,
+    memoryview: bytes,
+    dt.datetime: _datetime,
+    dt.date: lambda value: _tagged(_Tag.DATE, dt.date.isoformat(value)),
+    dt.time: lambda value: _tagged(_Tag.TIME, dt.time.isoformat(value)),
+    dt.timedelta: lambda value: _tagged(_Tag.DURATION, _microseconds(value)),
+    UUID: lambda value: _tagged(_Tag.UUID, value.hex),
+    PurePath: lambda value: _tagged(_Tag.PATH, value.as_posix()),
+}
+for _kind, _convert in _SCALARS.items():
+    _scalar.register(_kind, _convert)
