@@ -1,0 +1,1 @@
+"""One program behind `scrapy dedup` and `scrapy-dedup`."""
