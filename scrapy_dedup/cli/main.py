@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from scrapy_dedup.cli import file_commands, history_commands
 from scrapy_dedup.cli.terminal import say
@@ -14,6 +15,21 @@ from scrapy_dedup.errors import ConfigError, DedupError
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
+
+
+class _ActionParser(argparse.ArgumentParser):
+    """Lets options stand between the operands, as in `remember jobs -a city=Oslo old.jl`."""
+
+    _mixing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._mixing:  # the intermixed parser calls back
+            return super().parse_known_args(args, namespace)
+        self._mixing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._mixing = False
 
 
 def build_parser(prog: str = "scrapy-dedup") -> argparse.ArgumentParser:
@@ -32,7 +48,9 @@ def build_parser(prog: str = "scrapy-dedup") -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="override a Scrapy setting",
     )
-    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    actions = parser.add_subparsers(
+        title="actions", metavar="ACTION", required=True, parser_class=_ActionParser
+    )
     history_commands.register(actions)
     file_commands.register(actions)
     return parser

@@ -66,12 +66,12 @@ class Hooks:
         self._closed = closed
         self._pipelines_closed = False
 
-        scraper, bus = self._engine.scraper, crawler.signals
+        scraper: Any = self._engine.scraper
+        bus: Any = crawler.signals
         self._carry, scraper.start_itemproc_async = scraper.start_itemproc_async, self._on_item
         self._close_pipelines = scraper.itemproc.close_spider_async
         scraper.itemproc.close_spider_async = self._on_close_pipelines
-        self._send = bus.send_catch_log_async
-        bus.send_catch_log_async = self._on_signal  # type: ignore[method-assign]
+        self._send, bus.send_catch_log_async = bus.send_catch_log_async, self._on_signal
         if exporter:
             exporter._start_new_batch = lambda *a, **k: self.feeds.opened(start_batch(*a, **k))
 

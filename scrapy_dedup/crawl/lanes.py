@@ -65,9 +65,8 @@ class Lane:
         for other, fields in self._keyed.items():
             related = issubclass(kind, other) or issubclass(other, kind)
             if declared and fields and declared != fields and not related:
-                parts = {part: self.spec[part] for part in self.spec}
                 entries = {
-                    f"{each.__module__}.{each.__qualname__}": parts for each in (other, kind)
+                    f"{each.__module__}.{each.__qualname__}": self.spec for each in (other, kind)
                 }
                 raise ConfigError(
                     f"{other.__name__} and {kind.__name__} both have the fields in DEDUP_FIELDS, "

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from scrapy_dedup import advice
 from scrapy_dedup.crawl.lanes import Lane, Lanes
-from scrapy_dedup.crawl.settings import Config
+from scrapy_dedup.crawl.settings import ClassRule, Config
 from scrapy_dedup.errors import StoreError
 from scrapy_dedup.history.base import State, Status, Store, logger
 from scrapy_dedup.identity.rule import describe
@@ -23,13 +23,7 @@ class Session:
         self.store = store
         self._config = config
         self._namespace = namespace
-        self.by_class = Lanes(
-            {
-                kind: rule
-                and Lane(rule, Run(store and store.history(namespace, rule.spec), config.policy))
-                for kind, rule in config.rules.items()
-            }
-        )
+        self.by_class = Lanes({kind: self._lane(rule) for kind, rule in config.rules.items()})
         self.lanes = [lane for lane in self.by_class.values() if lane]
         # When another pipeline fails to open, Scrapy closes the crawl without waiting for ours.
         self._turn = threading.Lock()
@@ -73,6 +67,12 @@ class Session:
         """Entries `claimed`, `recorded` and `evicted`."""
         return sum((lane.run.counts for lane in self.lanes), Counter())
 
+    def _lane(self, rule: ClassRule | None) -> Lane | None:
+        if rule is None:
+            return None
+        history = self.store.history(self._namespace, rule.spec) if self.store else None
+        return Lane(rule, Run(history, self._config.policy))
+
     def _start_runs(self, store: Store) -> dict[Lane, State]:
         states, failure = {}, None
         for lane in self.lanes:
@@ -112,16 +112,12 @@ class Session:
         answers: list[Status | StoreError] = [Status.REPEAT] * len(questions)
         for lane in self.lanes:
             places = [place for place, (asked, _) in enumerate(questions) if asked is lane]
-            if not places:
-                continue
-            found: Sequence[Status | StoreError]
-            try:
-                # In an outage the run's own thread probes the store, and no batch waits for it.
-                outage = lane.run.outage
-                identities = [questions[place][1] for place in places]
-                found = [outage] * len(places) if outage else check(lane.run, identities)
-            except StoreError as error:
-                found = [error] * len(places)
-            for place, answer in zip(places, found, strict=True):
-                answers[place] = answer
+            # In an outage the run's own thread probes the store, and no batch waits for it.
+            if places and not (failure := lane.run.outage):
+                try:
+                    statuses = check(lane.run, [questions[place][1] for place in places])
+                except StoreError as error:
+                    failure = error
+            for index, place in enumerate(places):
+                answers[place] = failure or statuses[index]
         return answers

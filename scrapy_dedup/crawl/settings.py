@@ -28,6 +28,7 @@ NAMES = (
     *("ENABLED", "RULES", "HISTORY", "STORE", "NAMESPACE", "MAX_ITEMS", "TTL", "REFRESH"),
     *("COMMIT", "LEASE", "ON_STORE_ERROR", "MODE", "STATUS_FIELD", "HASH_FIELD"),
 )
+PLACEHOLDER = re.compile(r"%\((\w+)\)([\d.]*[a-z]?)")
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -110,7 +111,7 @@ def read_namespace(settings: BaseSettings, spider: Spider) -> str:
             raise ConfigError(f"{value!r} does not fit {match[0]}. Write %({name})s.") from None
 
     def fill(template: Any) -> str:
-        return re.sub(r"%\((\w+)\)([\d.]*[a-z]?)", attribute, _text(template))
+        return PLACEHOLDER.sub(attribute, _text(template))
 
     return str(_read(settings, "NAMESPACE", fill, f"{settings['BOT_NAME']}/{spider.name}"))
 
