@@ -83,9 +83,9 @@ class Source:
                 yield text
 
     def _open(self, stack: ExitStack) -> Any:
+        path = Path(self.path)
         try:
-            stdin = self.path == "-"
-            file = sys.stdin.buffer if stdin else stack.enter_context(Path(self.path).open("rb"))
+            file = sys.stdin.buffer if self.path == "-" else stack.enter_context(path.open("rb"))
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}.") from None
         self._meter = _Meter(file)

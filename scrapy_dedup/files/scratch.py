@@ -1,0 +1,53 @@
+"""Temporary storage on disk, for what would not fit in memory. It vanishes with the process."""
+
+import marshal
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import IO, Generic, TypeVar
+
+from scrapy_dedup.errors import DedupError
+
+_T = TypeVar("_T")
+_IN_MEMORY = 1 << 23
+_REMEDY = "Free some space, or point TMPDIR at a larger disk."
+
+
+class Spool(Generic[_T]):
+    """A queue of plain values: put them all in, then take them out once."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._sizes: list[int] = []
+
+    def put(self, value: _T) -> None:
+        try:
+            self._sizes.append(self._file.write(marshal.dumps(value)))  # type: ignore[arg-type]
+        except OSError as error:
+            raise DedupError(f"cannot write a temporary file: {error}. {_REMEDY}") from None
+
+    def drain(self) -> Iterator[_T]:
+        sizes, self._sizes = self._sizes, []
+        self._file.seek(0)
+        for size in sizes:
+            yield marshal.loads(self._file.read(size))
+
+
+@contextmanager
+def spool() -> Iterator[Spool[_T]]:
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
+        yield Spool(file)
+
+
+@contextmanager
+def database() -> Iterator[sqlite3.Connection]:
+    # The empty name is SQLite's own temporary file, which it creates once its cache is full.
+    with closing(sqlite3.connect("")) as connection:
+        try:
+            connection.executescript(
+                "PRAGMA journal_mode=OFF; PRAGMA temp_store=FILE; PRAGMA cache_size=-32000"
+            )
+            yield connection
+        except sqlite3.OperationalError as error:
+            raise DedupError(f"cannot use a temporary database: {error}. {_REMEDY}") from None
