@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from scrapy_dedup.files.near import Nearness
 
 _ID_SIZE = 10
+_Held = tuple[list[bytes], list[str], int]
+"""Identities, their records, and the columns that a table had by then."""
 
 
 @dataclass
@@ -36,8 +38,7 @@ def mark(
     """Add `is_unique` and `group_id`. Groups have one key, or are the matches that `near` finds."""
     names = [f"{prefix}is_unique", f"{prefix}group_id"]
     counts, seen, repeated = Counts(), FingerprintSet(), FingerprintSet()
-    held: scratch.Spool[tuple[list[bytes], list[str], int]]
-    with open_records(output, feed, names) as write, scratch.spool() as held:
+    with open_records(output, feed, names) as write, scratch.Spool[_Held]() as held:
         for batch in keys.watch(feed.batches()):
             _refuse_to_overwrite(batch, names)
             identities = near.add(batch, keys) if near else keys.identify(batch)

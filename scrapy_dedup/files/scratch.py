@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import IO, Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from scrapy_dedup.errors import DedupError
 
@@ -17,9 +17,13 @@ _REMEDY = "Free some space, or point TMPDIR at a larger disk."
 class Spool(Generic[_T]):
     """A queue of plain values: put them all in, then take them out once."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __enter__(self) -> Self:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)
         self._sizes: list[int] = []
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
 
     def put(self, value: _T) -> None:
         try:
@@ -32,12 +36,6 @@ class Spool(Generic[_T]):
         self._file.seek(0)
         for size in sizes:
             yield marshal.loads(self._file.read(size))
-
-
-@contextmanager
-def spool() -> Iterator[Spool[_T]]:
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
-        yield Spool(file)
 
 
 @contextmanager

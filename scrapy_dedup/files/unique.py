@@ -119,8 +119,7 @@ def _chunks(rows: Iterator[_Row]) -> Iterator[_Chunk]:
 
 def _once_matched(chunks: Iterator[_Chunk], keys: Keys) -> Iterator[_Chunk]:
     """Hold records back while a path may yet prove mistyped, so that a typo prints none."""
-    held: scratch.Spool[_Chunk]
-    with scratch.spool() as held:
+    with scratch.Spool[_Chunk]() as held:
         for chunk in chunks:
             held.put(chunk)
             if not keys.unmatched:
@@ -132,9 +131,8 @@ def _once_matched(chunks: Iterator[_Chunk], keys: Keys) -> Iterator[_Chunk]:
 def _keep_last(
     feed: Feed, chunks: Iterator[_Chunk], dedup: Deduplicator
 ) -> Iterator[tuple[list[str], list[bool]]]:
-    held: scratch.Spool[_Chunk]
     packed, count = [], 0
-    with scratch.spool() as held:
+    with scratch.Spool[_Chunk]() as held:
         for identities, texts in chunks:
             if identities:
                 held.put((identities, texts))

@@ -1,0 +1,123 @@
+"""`unique` by one key beside pandas and polars: wall time and peak memory of whole processes.
+
+Run `python -m benchmarks.files [ROWS [ROUNDS]]` for these rows alone.
+"""
+
+import csv
+import json
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+KEY = "url"
+FORMATS = {"CSV": "csv", "JSON Lines": "jsonl"}
+
+# Each gets the input and the output path. CSV cells are read as text, so that 007 stays 007.
+_OURS = (
+    "from scrapy_dedup.cli.main import main\n"
+    f"sys.exit(main(['unique', source, '--fields', {KEY!r}, '-o', target]))"
+)
+PROGRAMS = {
+    "scrapy-dedup": {"csv": _OURS, "jsonl": _OURS},
+    "pandas": {
+        "csv": "import pandas\n"
+        "frame = pandas.read_csv(source, dtype=str, keep_default_na=False)\n"
+        f"frame.drop_duplicates({KEY!r}).to_csv(target, index=False)",
+        "jsonl": "import pandas\n"
+        "frame = pandas.read_json(source, lines=True, dtype=False, convert_dates=False)\n"
+        f"frame.drop_duplicates({KEY!r}).to_json(target, orient='records', lines=True)",
+    },
+    "polars": {
+        "csv": "import polars\n"
+        "frame = polars.read_csv(source, infer_schema=False)\n"
+        f"frame.unique({KEY!r}, keep='first', maintain_order=True).write_csv(target)",
+        "jsonl": "import polars\n"
+        "frame = polars.read_ndjson(source)\n"
+        f"frame.unique({KEY!r}, keep='first', maintain_order=True).write_ndjson(target)",
+    },
+}
+
+# A child's peak memory starts at its parent's, so a small process launches and measures it.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run([sys.executable, "-c", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - began, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
+"""
+
+
+def measure(rows: int, rounds: int) -> dict[str, dict[str, list[float]]]:
+    """Samples by row title and contender. Fails if a contender keeps the wrong records."""
+    results: dict[str, dict[str, list[float]]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for title, suffix in FORMATS.items():
+            source, target = Path(folder, f"in.{suffix}"), Path(folder, f"out.{suffix}")
+            expected = write_feed(source, rows)
+            times = results[f"unique, {title}, s"] = {name: [] for name in PROGRAMS}
+            peaks = results[f"unique, {title}, peak MB"] = {name: [] for name in PROGRAMS}
+            for _ in range(rounds):
+                for name, programs in PROGRAMS.items():
+                    seconds, megabytes = _run(programs[suffix], source, target)
+                    if _positions(target) != expected:
+                        raise AssertionError(f"{name} kept the wrong {title} records")
+                    target.unlink()
+                    times[name].append(seconds)
+                    peaks[name].append(megabytes)
+    return results
+
+
+def write_feed(path: Path, rows: int) -> list[int]:
+    """Write made-up listings, a fifth of them repeats, and return the positions of the firsts."""
+    firsts: dict[str, int] = {}
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        for position, item in enumerate(_listings(rows)):
+            firsts.setdefault(item[KEY], position)
+            if path.suffix == ".jsonl":
+                file.write(json.dumps(item) + "\n")
+            else:
+                table.writerows([item, item.values()] if position == 0 else [item.values()])
+    return list(firsts.values())
+
+
+def _listings(rows: int) -> Iterator[dict]:
+    chance = random.Random(0)
+    words = ["senior", "data", "engineer", "café", "remote", "analyst", "night", "lead", "sales"]
+    for position in range(rows):
+        number = chance.randrange(position + 1) if chance.random() < 0.2 else position
+        yield {
+            "position": position,
+            KEY: f"https://jobs.example/listing/{number}",
+            "title": " ".join(chance.choices(words, k=4)),
+            "company": f"Company {number % 5000}, Inc.",
+            "salary": 30_000 + number % 900 * 100,
+            "posted": f"2026-{1 + number % 12:02}-{1 + number % 28:02}",
+        }
+
+
+def _run(program: str, source: Path, target: Path) -> tuple[float, float]:
+    code = f"import sys\nsource, target = sys.argv[1:]\n{program}"
+    command = [sys.executable, "-c", _LAUNCHER, code, str(source), str(target)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    seconds, megabytes = map(float, done.stdout.split())
+    return seconds, megabytes
+
+
+def _positions(path: Path) -> list[int]:
+    with path.open(encoding="utf-8", newline="") as file:
+        items = csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file)
+        return [int(item["position"]) for item in items]
+
+
+if __name__ == "__main__":
+    given = [int(argument) for argument in sys.argv[1:]]
+    for row, samples in measure(*given, *(1_000_000, 3)[len(given) :]).items():
+        medians = (f"{name} {statistics.median(values):.2f}" for name, values in samples.items())
+        print(f"{row}: {', '.join(medians)}")
