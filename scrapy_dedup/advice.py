@@ -45,14 +45,22 @@ def at_start(store: Store, run: Run, state: State, in_force: Collection[str] = (
         )
 
 
+def over_limit(run: Run, total: int, setting: str) -> str | None:
+    """The warning for a run that met more distinct items than its history keeps."""
+    limit = run.policy.bounds.max_items
+    if not limit or total <= limit or run.policy.eager:
+        return None
+    return (
+        f"This run saw {total:,} items and the history keeps the last {limit:,}, so some will "
+        f"come back as new. Raise {setting} above the size of the site."
+    )
+
+
 def at_end(run: Run, known: int, seen: int, changed: int, new: int) -> Iterator[str]:
     """What a run's counts suggest, given the `known` items that its history began with."""
-    total, limit = seen + changed + new, run.policy.bounds.max_items
-    if limit and total > limit and not run.policy.eager:
-        yield (
-            f"This run saw {total:,} items and the history keeps the last {limit:,}, so some will "
-            "come back as new. Raise DEDUP_MAX_ITEMS above the size of the site."
-        )
+    total = seen + changed + new
+    if warning := over_limit(run, total, "DEDUP_MAX_ITEMS"):
+        yield warning
     elif min(known, total) >= _ENOUGH and seen < min(known, total) / 20:
         yield (
             f"Only {seen:,} of {total:,} items were recognised, though the history held "

@@ -47,13 +47,15 @@ class Deduplicator:
         )
         self._store = None if store is None else open_store(store)
         self._run: Run | None = None
+        self._distinct = 0
         self._warned = False
 
     def __enter__(self) -> Self:
         if self._run:
             raise DedupError("This Deduplicator is already in a `with` block.")
-        history = self._store and self._store.history(self._namespace, self.rule.spec)
+        history = self._store.history(self._namespace, self.rule.spec) if self._store else None
         run = self._run = Run(history, self._policy)
+        self._distinct = 0
         try:
             if self._store and (state := run.start()):
                 self._store.patience = self._policy.patience
@@ -77,20 +79,12 @@ class Deduplicator:
         finally:
             if self._store:
                 self._store.close()
+        if warning := advice.over_limit(run, self._distinct, "the maximum number of items"):
+            logger.warning("%s", warning)
 
     def filter(self, items: Iterable[_T]) -> Iterator[_T]:
         """Yield the new and changed items, in order. Reads up to 1,000 items ahead."""
-        run = self._active()
-        for batch, identities in self._batches(iter(items), run):
-            claimed = deque(compress(zip(batch, identities, strict=True), self._claim(identities)))
-            try:
-                while claimed:
-                    item, identity = claimed.popleft()
-                    self._active().confirm(identity)
-                    yield item
-            finally:
-                for _, identity in claimed:
-                    run.release(identity)
+        return self._filter(iter(items), self._active())
 
     def take(self, identities: Sequence[bytes]) -> list[bool]:
         """Which of these identities are new or changed. Those count as handed out.
@@ -98,23 +92,42 @@ class Deduplicator:
         The file commands, which fingerprint whole batches themselves, come in here.
         """
         run = self._active()
-        if self._store is None:
-            return list(map(run.admit, identities))
-        wanted = self._claim(identities)
-        for identity in compress(identities, wanted):
+        wanted = self._claim(identities, run)
+        for identity in compress(identities, wanted) if self._store else ():
             run.confirm(identity)
         return wanted
 
-    def _active(self) -> Run:
-        if self._run is None:
+    def _active(self, expected: Run | None = None) -> Run:
+        if self._run is None or expected not in (None, self._run):
             raise DedupError("Use a Deduplicator, and what it filters, within its `with` block.")
         return self._run
 
-    def _claim(self, identities: Sequence[bytes]) -> list[bool]:
-        run = self._active()
+    def _filter(self, items: Iterator[_T], run: Run) -> Iterator[_T]:
+        for batch, identities in self._batches(items, run):
+            wanted = self._claim(identities, self._active(run))
+            claimed = deque(compress(zip(batch, identities, strict=True), wanted))
+            try:
+                while claimed:
+                    item, identity = claimed.popleft()
+                    self._active(run).confirm(identity)
+                    yield item
+            finally:
+                for _, identity in claimed:
+                    run.release(identity)
+
+    def _claim(self, identities: Sequence[bytes], run: Run) -> list[bool]:
         first = list(map(run.admit, identities))
-        statuses = iter(run.claim(list(compress(identities, first))))
-        return [admitted and next(statuses) is not Status.SEEN for admitted in first]
+        if run.history is None:
+            return first
+        admitted = list(compress(identities, first))
+        try:
+            statuses = iter(run.claim(admitted))
+        except BaseException:
+            for identity in admitted:  # or a second try would take them for repeats
+                run.release(identity)
+            raise
+        self._distinct += len(admitted)
+        return [is_first and next(statuses) is not Status.SEEN for is_first in first]
 
     def _batches(self, items: Iterator[_T], run: Run) -> Iterator[tuple[list[_T], list[bytes]]]:
         batch: list[_T] = []

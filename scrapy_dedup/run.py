@@ -12,6 +12,7 @@ from scrapy_dedup.errors import StoreError
 from scrapy_dedup.history.base import BATCH, RUN_SIZE, History, State, Status, logger
 from scrapy_dedup.history.trim import microseconds, trim
 from scrapy_dedup.identity.fingerprints import FingerprintSet
+from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 from scrapy_dedup.options import Bounds
 
 _TICK = 0.5
@@ -55,9 +56,10 @@ class Run:
         self._unrecorded: set[bytes] = set()
         self._epoch = self._tidied = time.monotonic()
         self._tidied_count = 0
-        self._confirmed: deque[bytes] = deque()
-        self._width = 0
-        self._filling = bytearray()
+        # Packed end to end, by first byte: SQLite records sorted batches many times faster.
+        self._confirmed = [bytearray() for _ in range(256)]
+        self._width = FINGERPRINT_SIZE
+        self._due: list[bytes] = []
         self._released: deque[bytes] = deque()
         self._memory, self._claiming, self._recording = (threading.Lock() for _ in range(3))
         self._over = threading.Event()
@@ -79,8 +81,8 @@ class Run:
 
         A run that was just killed still has its lease, and its claims would hide items.
         """
-        silent, began, told = state.runs.items(), time.monotonic(), False
-        while self.history and (silent := silent & self.history.state().runs.items()):  # type: ignore[assignment]
+        silent, began, told = set(state.runs.items()), time.monotonic(), False
+        while self.history and silent and (silent := silent & self.history.state().runs.items()):
             if not told and time.monotonic() - began > 4 * _TICK:
                 logger.info("An earlier run went silent. Waiting for its lease to end.")
                 told = True
@@ -114,9 +116,7 @@ class Run:
         if self._store:
             with self._memory:
                 self._width = len(identity)
-                self._filling += identity
-                if len(self._filling) == BATCH * self._width:
-                    self._seal()
+                self._confirmed[identity[0]] += identity
 
     def release(self, identity: bytes) -> None:
         """Give up a claimed item: a later copy, in this run or another, may take its place."""
@@ -168,23 +168,23 @@ class Run:
             self._unrecorded.add(identity)
         return first
 
-    def _seal(self) -> None:
-        if self._filling:
-            self._confirmed.append(bytes(self._filling))
-            self._filling.clear()
-
     def _record(self) -> None:
-        assert self._store
         with self._recording:
-            with self._memory:
-                self._seal()
-            for _ in range(len(self._confirmed)):
-                data, width = self._confirmed[0], self._width
-                identities = [data[at : at + width] for at in range(0, len(data), width)]
-                self._store.record(identities, self._id)
-                self._confirmed.popleft()
-                self._unrecorded.difference_update(identities)
-                self.counts["recorded"] += len(identities)
+            for packed in filter(None, self._confirmed):
+                with self._memory:
+                    data, width = bytes(packed), self._width
+                    packed.clear()
+                self._due += sorted(data[at : at + width] for at in range(0, len(data), width))
+                self._record_due(at_least=BATCH)
+            self._record_due(at_least=1)
+
+    def _record_due(self, at_least: int) -> None:
+        while self._store and len(self._due) >= at_least:
+            identities = self._due[:BATCH]
+            self._store.record(identities, self._id)
+            del self._due[:BATCH]
+            self._unrecorded.difference_update(identities)
+            self.counts["recorded"] += len(identities)
 
     def _send_releases(self) -> None:
         # If one is lost, its claim merely lasts until the run ends.
@@ -212,10 +212,8 @@ class Run:
             self._send_releases()
         if self.policy.eager:
             self._record()
-            added, limit = (
-                self.counts["recorded"] - self._tidied_count,
-                self.policy.bounds.max_items,
-            )
+            added = self.counts["recorded"] - self._tidied_count
+            limit = self.policy.bounds.max_items
             if time.monotonic() - self._tidied > _TIDY_EVERY or (limit and added > limit // 20):
                 self._tidy(exact=False)
 

@@ -33,6 +33,10 @@ class Status(StrEnum):
     REPEAT = "repeat"
 
 
+STATUSES = {ord(status[0]): status for status in Status}
+"""Stores give a status as its first letter."""
+
+
 class Entry(NamedTuple):
     """A delivered item. `seen` is unique in its history, so it also orders the entries."""
 

@@ -1,5 +1,6 @@
-"""Histories in Redis: many small hashes, and one script call a batch. See docs/architecture.md."""
+"""Histories in Redis: many small hashes, and one script call a batch. See docs/format.md."""
 
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import sha1
@@ -10,6 +11,7 @@ from redis import exceptions
 
 from scrapy_dedup.history.base import (
     FORMAT,
+    STATUSES,
     Entry,
     History,
     State,
@@ -29,7 +31,6 @@ _FORMAT_KEY = f"{_PREFIX}format"
 _REGISTRY = f"{_PREFIX}histories"
 _STEP = 64
 """Buckets that one scan, sweep or split call handles."""
-_STATUSES = {ord("n"): Status.NEW, ord("c"): Status.CHANGED, ord("s"): Status.SEEN}
 _T = TypeVar("_T")
 
 
@@ -100,9 +101,11 @@ class RedisStore(Store):
             return f"{problem}. Check the user and password in the URL.", None
         if isinstance(error, exceptions.OutOfMemoryError) or "OOM " in problem:
             return "Redis is out of memory. Raise its maxmemory, or lower the bounds.", None
+        if isinstance(error, exceptions.MovedError) and self._address.kind != "cluster":
+            return "it is a node of a cluster. Start the URL with redis+cluster://.", None
         failover = exceptions.ReadOnlyError | exceptions.ClusterDownError | exceptions.TryAgainError
         refused = isinstance(error, exceptions.ResponseError) and not isinstance(error, failover)
-        if refused and not problem.startswith(("BUSY", "NOREPLICAS", "UNBLOCKED")):
+        if refused and not re.search(r"\b(BUSY|NOREPLICAS|READONLY|UNBLOCKED) ", problem):
             return f"{problem}.", None
         return f"{problem}. Check that Redis runs and can be reached.", 0.2
 
@@ -132,7 +135,7 @@ class RedisHistory(History):
         self, identities: Sequence[bytes], run: bytes, *, ttl: int, claim: bool, refresh: bool
     ) -> list[Status]:
         reply = self._batch("check", identities, run, ttl, int(refresh), adds=claim)
-        return [_STATUSES[letter] for letter in reply]
+        return [STATUSES[letter] for letter in reply]
 
     def record(self, identities: Sequence[bytes], run: bytes) -> None:
         self._batch("record", identities, run, adds=True)

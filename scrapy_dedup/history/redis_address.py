@@ -78,8 +78,8 @@ class Address:
             name.removeprefix("sentinel_"): options.pop(name, None) for name in _SENTINEL_OPTIONS
         }
         if self.kind == "sentinel":
-            watchers = Sentinel(self.nodes, sentinel_kwargs=options | login | {"db": 0}, **options)  # type: ignore[no-untyped-call]
-            return watchers.master_for(self.service)  # type: ignore[no-untyped-call]
+            watchers = Sentinel(self.nodes, sentinel_kwargs=options | login | {"db": 0}, **options)
+            return watchers.master_for(self.service)
         if self.kind == "cluster":
             seeds = [ClusterNode(*node) for node in self.nodes]  # type: ignore[no-untyped-call]
             return RedisCluster(startup_nodes=seeds, require_full_coverage=False, **options)

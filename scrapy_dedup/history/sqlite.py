@@ -22,6 +22,12 @@ CREATE TABLE entries (
     history INTEGER, fingerprint BLOB,
     seen INTEGER NOT NULL, delivered INTEGER NOT NULL, digest BLOB NOT NULL, claim BLOB,
     PRIMARY KEY (history, fingerprint)) WITHOUT ROWID;
+CREATE TRIGGER count_inserted AFTER INSERT ON entries WHEN new.delivered BEGIN
+    UPDATE histories SET items = items + 1 WHERE number = new.history; END;
+CREATE TRIGGER count_updated AFTER UPDATE OF delivered ON entries
+WHEN (old.delivered > 0) != (new.delivered > 0) BEGIN
+    UPDATE histories SET items = items + (new.delivered > 0) - (old.delivered > 0)
+    WHERE number = new.history; END;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT}
 """
@@ -84,16 +90,18 @@ class SQLiteStore(Store):
                 if not create:
                     db.close()
                     return None
+                # Fingerprints are random, so a batch dirties a page for each. Keep pages small.
+                db.execute("PRAGMA page_size = 1024")
                 db.execute("PRAGMA journal_mode = WAL")
                 with db:
                     db.execute("BEGIN IMMEDIATE")
-                    for statement in _SCHEMA.split(";") if self._is_blank(db) else ():
+                    for statement in _SCHEMA.split(";\n") if self._is_blank(db) else ():
                         db.execute(statement)
             # A power cut may undo the last commits: items repeat, and none is lost.
             db.execute("PRAGMA synchronous = NORMAL")
-            # Fingerprints are random, so a batch dirties a page for each. Checkpoint less often.
-            db.execute("PRAGMA wal_autocheckpoint = 16000")
+            db.execute("PRAGMA wal_autocheckpoint = 32000")
             db.execute("PRAGMA cache_size = -8000")
+            db.execute("PRAGMA temp_store = MEMORY")
         except BaseException:
             db.close()
             raise
@@ -122,4 +130,5 @@ class SQLiteStore(Store):
         if not isinstance(error, sqlite3.Error) or not hasattr(error, "sqlite_errorname"):
             return None
         kind = error.sqlite_errorname.split("_")[1]
-        return f"{error}. {_REMEDIES.get(kind, '')}".strip(), 0.001 if kind == "BUSY" else None
+        pause = 0.001 if kind in ("BUSY", "PROTOCOL") else None
+        return f"{error}. {_REMEDIES.get(kind, '')}".strip(), pause

@@ -1,7 +1,7 @@
 """One history's operations in SQLite.
 
-A batch takes a handful of statements, not one a row: each statement gives up the GIL, and
-winning it back from a busy crawl takes milliseconds.
+A batch goes in as one blob and comes back as one row, so it takes a handful of steps and not one
+an entry: each step gives up the GIL, and winning it back from a busy crawl takes milliseconds.
 """
 
 import sqlite3
@@ -10,89 +10,95 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
-from scrapy_dedup.history.base import Entry, History, State, Status, Sweep
+from scrapy_dedup.history.base import STATUSES, Entry, History, State, Status, Sweep
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
 _PAGE = 2_000
 _END = b"\xff" * (FINGERPRINT_SIZE + 1)
 _T = TypeVar("_T")
 
-_Row = tuple[int, int, bytes, bytes | None]
-"""Seen, delivered (zero if never), digest and claim."""
-_ABSENT: _Row = (0, 0, b"", None)
+_BATCH = f"""(
+    WITH RECURSIVE positions(n) AS (
+        SELECT 0 UNION ALL SELECT n + 1 FROM positions WHERE n + 1 < :count)
+    SELECT n, substr(:batch, n * :width + 1, {FINGERPRINT_SIZE}) AS wanted,
+        substr(:batch, n * :width + {FINGERPRINT_SIZE + 1}, :width - {FINGERPRINT_SIZE}) AS version
+    FROM positions)"""
+_FOUND = f"{_BATCH} CROSS JOIN entries ON history = :history AND fingerprint = wanted"
+_IN_BATCH = f"history = :history AND fingerprint IN (SELECT wanted FROM {_BATCH})"
+_IN_PAGE = "history = :history AND fingerprint >= :first AND fingerprint < :end"
+_MERGE = "ON CONFLICT (history, fingerprint) DO UPDATE SET"
+
+_KNOWN = "(delivered AND max(seen, delivered) > :now - :ttl)"
+_CLAIMED = """(claim NOT NULL AND EXISTS (
+    SELECT 1 FROM runs WHERE runs.history = :history AND run = claim AND expires > :now))"""
+_LETTER = "CAST(substr(:letters, n + 1, 1) AS TEXT)"
+
+_LOOK_UP = f"""
+    SELECT group_concat(n || CASE
+        WHEN claim IS NOT :run AND ({_KNOWN} AND digest = version OR {_CLAIMED}) THEN 's'
+        WHEN {_KNOWN} THEN 'c' END)
+    FROM {_FOUND}"""
+_CLAIM = f"""
+    INSERT INTO entries SELECT :history, wanted, :stamp + n, 0, x'', :run
+    FROM {_BATCH} WHERE {_LETTER} != 's'
+    {_MERGE} seen = excluded.seen, delivered = delivered * {_KNOWN}, claim = :run
+    WHERE claim IS NOT :run"""
+# Every such entry exists. An upsert is how SQLite before 3.33 updates from a join.
+_REFRESH = f"""
+    INSERT INTO entries SELECT :history, wanted, :stamp + n, 0, x'', NULL
+    FROM {_BATCH} WHERE {_LETTER} = 's'
+    {_MERGE} seen = excluded.seen WHERE {_KNOWN}"""
+_RECORD = f"""
+    INSERT INTO entries SELECT :history, wanted, :stamp + n, :now, version, NULL
+    FROM {_BATCH} WHERE true
+    {_MERGE} seen = CASE claim WHEN :run THEN seen ELSE excluded.seen END,
+        delivered = :now, digest = excluded.digest, claim = nullif(claim, :run)"""
+_PUT = f"""
+    INSERT INTO entries VALUES (?, ?, ?, ?, ?, NULL)
+    {_MERGE} seen = max(seen, excluded.seen), delivered = max(delivered, excluded.delivered),
+        digest = CASE WHEN excluded.delivered > delivered THEN excluded.digest ELSE digest END"""
+_SWEPT = """(max(seen, delivered) <= :expired_by OR seen < :seen_before
+    OR delivered >= :delivered_since)"""
 
 
 class _Transaction:
-    """A history within one transaction: rows are loaded, changed in memory, and saved at once."""
+    """A history within one transaction. Its statements share the named `values`."""
 
     def __init__(self, db: sqlite3.Connection, label: str, write: bool) -> None:
-        self.db = db
-        self.now = time.time_ns() // 1_000
-        query = "SELECT number, items, clock, last_run FROM histories WHERE label = ?"
+        query = "SELECT number, clock FROM histories WHERE label = ?"
         found = db.execute(query, [label]).fetchone()
         if write and not found:
-            db.execute("INSERT INTO histories (label) VALUES (?)", [label])
-            found = db.execute(query, [label]).fetchone()
-        self.number, self.items, self.clock, self.last_run = found or (None, 0, 0, None)
-        self.rows: dict[bytes, _Row] = {}
-        self._changed: dict[bytes, _Row] = {}
+            found = db.execute("INSERT INTO histories (label) VALUES (?)", [label]).lastrowid, 0
+        number, clock = found or (None, 0)
+        now = time.time_ns() // 1_000
+        self.db = db
+        self.values: dict[str, Any] = {"history": number, "now": now, "stamp": max(now, clock + 1)}
 
-    def live_runs(self) -> dict[bytes, int]:
-        query = "SELECT run, renewed FROM runs WHERE history = ? AND expires > ?"
-        return dict(self.db.execute(query, [self.number, self.now]))
+    def execute(self, statement: str) -> sqlite3.Cursor:
+        return self.db.execute(statement, self.values)
 
-    def stamp(self) -> int:
-        self.clock = max(self.now, self.clock + 1)
-        return int(self.clock)
+    def spend_stamps(self) -> None:
+        self.execute("UPDATE histories SET clock = :stamp + :count - 1 WHERE number = :history")
 
-    def load(self, identities: Sequence[bytes]) -> list[bytes]:
-        """Load the rows of these identities, and return their fingerprints."""
-        fingerprints = [identity[:FINGERPRINT_SIZE] for identity in identities]
-        self.select(f"fingerprint IN ({','.join('?' * len(fingerprints))})", fingerprints)
-        return fingerprints
-
-    def select(self, condition: str, values: Sequence[Any]) -> None:
-        # The rows come through a function of ours, so that one step fetches them all.
-        def keep(fingerprint: bytes, *row: Any) -> None:
-            self.rows[fingerprint] = row
-
-        self.db.create_function("keep", 5, keep)
-        self.db.execute(
-            "SELECT count(keep(fingerprint, seen, delivered, digest, claim)) FROM entries"
-            f" WHERE history = ? AND {condition}",
-            [self.number, *values],
+    def entries(self, scope: str) -> list[Entry]:
+        (text,) = self.execute(
+            "SELECT group_concat(hex(fingerprint) || ' ' || seen || ' ' || delivered || ' ' ||"
+            f" hex(digest)) FROM entries WHERE {scope} AND delivered"
         ).fetchone()
+        rows = (row.split(" ") for row in text.split(",")) if text else ()
+        return [
+            Entry(bytes.fromhex(fingerprint), int(seen), int(delivered), bytes.fromhex(digest))
+            for fingerprint, seen, delivered, digest in rows
+        ]
 
-    def write(self, fingerprint: bytes, row: _Row) -> None:
-        """Replace a loaded row. One with neither a delivery nor a claim is deleted."""
-        self.items += bool(row[1]) - bool(self.rows.get(fingerprint, _ABSENT)[1])
-        self.rows[fingerprint] = self._changed[fingerprint] = row
+    def forget(self, scope: str) -> int:
+        return self.execute(
+            f"UPDATE entries SET delivered = 0 WHERE {scope} AND delivered"
+        ).rowcount
 
-    def undeliver(self, fingerprint: bytes, live: Mapping[bytes, int]) -> None:
-        seen, _, _, claim = self.rows[fingerprint]
-        self.write(fingerprint, (seen, 0, b"", claim if claim in live else None))
-
-    def entries(self) -> list[Entry]:
-        return [Entry(key, *row[:3]) for key, row in self.rows.items() if row[1]]
-
-    def save(self) -> None:
-        kept = [(key, *row) for key, row in self._changed.items() if row[1] or row[3]]
-        if kept:
-            self.db.execute(
-                f"REPLACE INTO entries SELECT {self.number}, * FROM"
-                f" (VALUES {','.join(['(?,?,?,?,?)'] * len(kept))})",
-                list(chain.from_iterable(kept)),
-            )
-        if gone := [key for key, row in self._changed.items() if not (row[1] or row[3])]:
-            self.db.execute(
-                "DELETE FROM entries WHERE history = ?"
-                f" AND fingerprint IN ({','.join('?' * len(gone))})",
-                [self.number, *gone],
-            )
-        self.db.execute(
-            "UPDATE histories SET items = ?, clock = ?, last_run = ? WHERE number = ?",
-            [self.items, self.clock, self.last_run, self.number],
-        )
+    def prune(self, scope: str) -> None:
+        """Delete the entries that have neither a delivery nor a live claim."""
+        self.execute(f"DELETE FROM entries WHERE {scope} AND NOT delivered AND NOT {_CLAIMED}")
 
 
 class SQLiteHistory(History):
@@ -101,140 +107,123 @@ class SQLiteHistory(History):
         self._transact = transact
 
     def state(self) -> State:
-        return self._run(lambda t: State(t.now, t.items, t.last_run, t.live_runs()), write=False)
+        def work(t: _Transaction) -> State:
+            found = t.execute("SELECT items, last_run FROM histories WHERE number = :history")
+            items, last_run = found.fetchone() or (0, None)
+            live = "SELECT run, renewed FROM runs WHERE history = :history AND expires > :now"
+            return State(t.values["now"], items, last_run, dict(t.execute(live)))
+
+        return self._run(work, write=False)
 
     def pulse(self, run: bytes, lease: int) -> None:
         def work(t: _Transaction) -> None:
-            t.db.execute(
-                "REPLACE INTO runs VALUES (?,?,?,?)", [t.number, run, t.now, t.now + lease]
-            )
-            t.last_run = t.now
+            t.execute("REPLACE INTO runs VALUES (:history, :run, :now, :now + :lease)")
+            t.execute("UPDATE histories SET last_run = :now WHERE number = :history")
 
-        self._run(work)
+        self._run(work, run=run, lease=lease)
 
     def retire(self, run: bytes) -> None:
         def work(t: _Transaction) -> None:
-            t.db.execute(
-                "DELETE FROM runs WHERE history = ? AND (run = ? OR expires <= ?)",
-                [t.number, run, t.now],
+            t.execute(
+                "DELETE FROM runs WHERE history = :history AND (run = :run OR expires <= :now)"
             )
-            t.db.execute(
-                "DELETE FROM histories WHERE number = ?"
-                " AND NOT EXISTS (SELECT 1 FROM runs WHERE history = number)"
-                " AND NOT EXISTS (SELECT 1 FROM entries WHERE history = number)",
-                [t.number],
+            t.execute(
+                "DELETE FROM histories WHERE number = :history"
+                " AND NOT EXISTS (SELECT 1 FROM runs WHERE history = :history)"
+                " AND NOT EXISTS (SELECT 1 FROM entries WHERE history = :history)"
             )
 
-        self._run(work)
+        self._run(work, run=run)
 
     def check(
         self, identities: Sequence[bytes], run: bytes, *, ttl: int, claim: bool, refresh: bool
     ) -> list[Status]:
         def work(t: _Transaction) -> list[Status]:
-            live, expired_by, statuses = t.live_runs(), t.now - ttl, []
-            for fingerprint, identity in zip(t.load(identities), identities, strict=True):
-                seen, delivered, digest, owner = t.rows.get(fingerprint, _ABSENT)
-                known = delivered and max(seen, delivered) > expired_by
-                status = Status.CHANGED if known else Status.NEW
-                if owner != run and ((known and fingerprint + digest == identity) or owner in live):
-                    status = Status.SEEN
-                    if known and refresh:
-                        t.write(fingerprint, (t.stamp(), delivered, digest, owner))
-                elif claim and owner != run:
-                    last = (delivered, digest) if known else (0, b"")
-                    t.write(fingerprint, (t.stamp(), *last, run))
-                statuses.append(status)
-            return statuses
+            letters = t.values["letters"] = bytearray(b"n" * len(identities))
+            (found,) = t.execute(_LOOK_UP).fetchone()
+            for verdict in found.split(",") if found else ():
+                letters[int(verdict[:-1])] = ord(verdict[-1])
+            seen = letters.count(b"s")
+            if claim and seen < len(letters):
+                t.execute(_CLAIM)
+            if refresh and seen:
+                t.execute(_REFRESH)
+            if claim or refresh:
+                t.spend_stamps()
+            return [STATUSES[letter] for letter in letters]
 
-        return self._run(work, write=claim or refresh)
+        return self._run(work, identities, write=claim or refresh, run=run, ttl=ttl)
 
     def record(self, identities: Sequence[bytes], run: bytes) -> None:
         def work(t: _Transaction) -> None:
-            for fingerprint, identity in zip(t.load(identities), identities, strict=True):
-                seen, _, _, owner = t.rows.get(fingerprint, _ABSENT)
-                seen, owner = (seen, None) if owner == run else (t.stamp(), owner)
-                t.write(fingerprint, (seen, t.now, identity[FINGERPRINT_SIZE:], owner))
+            t.execute(_RECORD)
+            t.spend_stamps()
 
-        self._run(work)
+        self._run(work, identities, run=run)
 
     def release(self, identities: Sequence[bytes], run: bytes) -> None:
         def work(t: _Transaction) -> None:
-            t.load(identities)
-            for fingerprint, (seen, delivered, digest, owner) in t.rows.items():
-                if owner == run:
-                    t.write(fingerprint, (seen, delivered, digest, None))
+            t.execute(f"UPDATE entries SET claim = NULL WHERE {_IN_BATCH} AND claim = :run")
+            t.prune(_IN_BATCH)
 
-        self._run(work)
+        self._run(work, identities, run=run)
 
     def forget(self, identities: Sequence[bytes]) -> int:
         def work(t: _Transaction) -> int:
-            t.load(identities)
-            live, entries = t.live_runs(), t.entries()
-            for entry in entries:
-                t.undeliver(entry.fingerprint, live)
-            return len(entries)
+            forgotten = t.forget(_IN_BATCH)
+            t.prune(_IN_BATCH)
+            return forgotten
 
-        return self._run(work)
+        return self._run(work, identities)
 
     def get(self, identities: Sequence[bytes]) -> list[Entry]:
-        def work(t: _Transaction) -> list[Entry]:
-            t.load(identities)
-            return t.entries()
-
-        return self._run(work, write=False)
+        return self._run(lambda t: t.entries(_IN_BATCH), identities, write=False)
 
     def put(self, entries: Sequence[Entry]) -> None:
-        def work(t: _Transaction) -> None:
-            t.load([entry.fingerprint for entry in entries])
-            for entry in entries:
-                seen, delivered, digest, owner = t.rows.get(entry.fingerprint, _ABSENT)
-                if entry.delivered > delivered:
-                    delivered, digest = entry.delivered, entry.digest
-                t.write(entry.fingerprint, (max(seen, entry.seen), delivered, digest, owner))
-
-        self._run(work)
+        self._run(lambda t: t.db.executemany(_PUT, [(t.values["history"], *e) for e in entries]))
 
     def scan(self) -> Iterator[Entry]:
-        return chain.from_iterable(self._walk(_Transaction.entries, 0, write=False))
+        pages = self._walk(lambda t: t.entries(_IN_PAGE), 0, write=False)
+        return chain.from_iterable(pages)
 
     def sweep(self, what: Sweep, start: float = 0) -> Iterator[tuple[int, int]]:
         def work(t: _Transaction) -> tuple[int, int]:
-            live, before = t.live_runs(), t.items
-            for fingerprint, (seen, delivered, _, owner) in t.rows.items():
-                if (
-                    max(seen, delivered) <= what.expired_by
-                    or seen < what.seen_before
-                    or delivered >= what.delivered_since
-                    or not (delivered or owner in live)
-                ):
-                    t.undeliver(fingerprint, live)
-            return len(t.rows), before - t.items
+            t.values |= what._asdict()
+            forgotten = t.forget(f"{_IN_PAGE} AND {_SWEPT}")
+            t.prune(_IN_PAGE)
+            return _PAGE, forgotten
 
         return self._walk(work, start, write=True)
 
     def _walk(self, work: Callable[[_Transaction], _T], start: float, write: bool) -> Iterator[_T]:
-        """Run `work` on one page of rows after another."""
-        first = int(start * 2**32).to_bytes(4)
+        """Run `work` on one page of entries after another."""
 
         def page(t: _Transaction) -> tuple[bytes, _T]:
-            (end,) = t.db.execute(
-                "SELECT fingerprint FROM entries WHERE history = ? AND fingerprint >= ?"
-                " ORDER BY fingerprint LIMIT 1 OFFSET ?",
-                [t.number, first, _PAGE],
+            (t.values["end"],) = t.execute(
+                "SELECT fingerprint FROM entries WHERE history = :history AND fingerprint >= :first"
+                f" ORDER BY fingerprint LIMIT 1 OFFSET {_PAGE}"
             ).fetchone() or [_END]
-            t.select("fingerprint >= ? AND fingerprint < ?", [first, end])
-            return end, work(t)
+            return t.values["end"], work(t)
 
+        first = int(start * 2**32).to_bytes(4)
         while first != _END:
-            first, result = self._run(page, write)
+            first, result = self._run(page, write=write, first=first)
             yield result
 
-    def _run(self, work: Callable[[_Transaction], _T], write: bool = True) -> _T:
+    def _run(
+        self,
+        work: Callable[[_Transaction], _T],
+        batch: Sequence[bytes] = (),
+        *,
+        write: bool = True,
+        **values: Any,
+    ) -> _T:
+        if batch:
+            values |= {"batch": b"".join(batch), "count": len(batch), "width": len(batch[0])}
+
         def transaction(db: sqlite3.Connection) -> _T:
             t = _Transaction(db, self.label, write)
-            result = work(t)
-            if write:
-                t.save()
-            return result
+            t.values |= values
+            return work(t)
 
         return self._transact(transaction, write)  # type: ignore[no-any-return]

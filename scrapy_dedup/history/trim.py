@@ -30,23 +30,22 @@ def trim(history: History, bounds: Bounds, added: int, *, exact: bool = True) ->
         what = Sweep(expired_by, _oldest_to_keep(history, limit, state.items))
         return sum(evicted for _, evicted in history.sweep(what))
 
-    budget, total = _MIN_SWEEP + 2 * added, 0
-    steps = history.sweep(Sweep(expired_by))
-    if budget < state.items:
-        steps = chain(history.sweep(Sweep(expired_by), random.random()), steps)
-    for examined, evicted in steps:
+    what, budget, total = Sweep(expired_by), _MIN_SWEEP + 2 * added, 0
+    if state.items <= budget:
+        return sum(evicted for _, evicted in history.sweep(what))
+    for examined, evicted in chain(history.sweep(what, random.random()), history.sweep(what)):
         total += evicted
-        if (budget := budget - examined) < 0 and state.items > _MIN_SWEEP:
+        if (budget := budget - examined) < 0:
             break
     return total
 
 
 def _oldest_to_keep(history: History, limit: int, items: int) -> int:
     """The earliest `seen` among the entries to keep."""
-    times = (entry.seen for entry in history.scan())
+    entries = history.scan()
     if limit > EXACT_LIMIT:
         # Aim at the middle of the slack: either edge is eight standard deviations away.
-        times = islice(times, items * EXACT_LIMIT // limit)  # type: ignore[assignment]
+        entries = islice(entries, items * EXACT_LIMIT // limit)
         limit = int(EXACT_LIMIT * (1 + SLACK) / 2)
-    newest = heapq.nlargest(limit, times)
+    newest = heapq.nlargest(limit, (entry.seen for entry in entries))
     return newest[-1] if len(newest) == limit else 0

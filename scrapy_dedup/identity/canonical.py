@@ -1,7 +1,7 @@
 """One unambiguous encoding for every value that counts as the same.
 
 The encoding is MessagePack with sorted keys. What MessagePack cannot hold goes into extension
-types. These bytes are part of the stored format: see docs/architecture.md.
+types. These bytes are part of the stored format: see docs/format.md.
 """
 
 import datetime as dt
@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import Enum, IntEnum
-from functools import singledispatch
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -17,10 +17,11 @@ from uuid import UUID
 from msgspec.msgpack import Encoder, Ext
 
 from scrapy_dedup.errors import ItemError
-from scrapy_dedup.identity.items import as_dict
+from scrapy_dedup.identity.items import SEQUENCES, SETS, reader
 
 MAX_DEPTH = 100
 MAX_EXPONENT = 10_000
+TOO_DEEP = f"it contains itself or is nested more than {MAX_DEPTH} levels deep"
 
 _pack = Encoder(order="sorted").encode
 _PLAIN = frozenset({str, int, bool, bytes})
@@ -69,42 +70,52 @@ def encode(value: Any) -> bytes:
 
 def _form(value: Any, depth: int, trusted: frozenset[type]) -> Any:
     """`value` as MessagePack's own types. Values of a `trusted` type are taken unchecked."""
-    kind = type(value)
-    if kind is float:
-        return _float(value)
-    if depth > MAX_DEPTH:
-        raise _UnfitError(f"it contains itself or is nested more than {MAX_DEPTH} levels deep")
+    kind: type = type(value)
+    if kind is not dict and kind is not list:
+        kind, convert = _converter(kind)
+        value = convert(value)
+        if kind is object:
+            return value
+    if depth == MAX_DEPTH:
+        raise _UnfitError(TOO_DEEP)
     depth += 1
     if kind is dict:
         if not trusted:
             return _mapping(value, depth)
         form = value.copy()
         for key, member in value.items():
-            if type(member) in trusted:
+            kind = type(member)
+            if kind in trusted or (kind is float and member % 1 > 0):
                 continue
             if member is None:
                 del form[key]
             else:
                 form[key] = _form(member, depth, trusted)
         return form
-    if kind is list or kind is tuple:
+    if kind is list:
         if not trusted:
             return [_member(index, member, depth) for index, member in enumerate(value)]
         if trusted.issuperset(map(type, value)):
             return value
         return [_form(member, depth, trusted) for member in value]
-    convert = _scalar.dispatch(kind)
-    if convert is not _scalar.registry[object]:
-        return convert(value)
-    if isinstance(value, Enum):
-        return _form(value.value, depth, trusted)
-    if isinstance(value, list | tuple):
-        return _form(list(value), depth - 1, trusted)
-    if isinstance(value, set | frozenset):
-        return _unordered(_Tag.SET, (_member("*", member, depth) for member in value))
-    if (fields := as_dict(value)) is not None:
-        return _form(fields, depth - 1, trusted)
-    return _scalar(value)
+    if kind is set:
+        return _unordered(_Tag.SET, [_member("*", member, depth) for member in value])
+    return _form(value, depth, trusted)
+
+
+@lru_cache(maxsize=1024)
+def _converter(kind: Any) -> tuple[type, Callable[[Any], Any]]:
+    """What a type counts as, and how its values become that. `object` is a finished form."""
+    for base in kind.__mro__:
+        if base in _SCALARS:
+            return object, _SCALARS[base]
+    if issubclass(kind, Enum):
+        return Enum, lambda member: member.value
+    if issubclass(kind, SEQUENCES + SETS):
+        return (set if issubclass(kind, SETS) else list), list
+    if read := reader(kind):
+        return dict, read
+    raise _UnfitError(f"a value of type {kind.__qualname__} has no stable form")
 
 
 def _member(key: Any, value: Any, depth: int) -> Any:
@@ -148,6 +159,7 @@ def _integer(value: int) -> Any:
 
 
 def _float(value: float) -> Any:
+    value = float.__float__(value)
     if value.is_integer():
         return _integer(int(value))
     return _tagged(_Tag.NAN, "") if math.isnan(value) else value
@@ -166,19 +178,15 @@ def _decimal(value: Decimal) -> Any:
 
 
 def _microseconds(span: dt.timedelta) -> int:
-    return span // dt.timedelta(microseconds=1)
+    return dt.timedelta.__floordiv__(span, dt.timedelta.resolution)
 
 
 def _datetime(value: dt.datetime) -> Ext:
-    since = value.replace(tzinfo=None) - _EPOCH
-    if (offset := value.utcoffset()) is None:
+    # The base class's own methods, as subclasses bring arithmetic of their own.
+    since = dt.datetime.combine(value, dt.datetime.time(value)) - _EPOCH
+    if (offset := dt.datetime.utcoffset(value)) is None:
         return _tagged(_Tag.DATETIME, _microseconds(since))
-    return _tagged(_Tag.INSTANT, _microseconds(since - offset))
-
-
-@singledispatch
-def _scalar(value: Any) -> Any:
-    raise _UnfitError(f"a value of type {type(value).__qualname__} has no stable form")
+    return _tagged(_Tag.INSTANT, _microseconds(since) - _microseconds(offset))
 
 
 _SCALARS: dict[type, Callable[[Any], Any]] = {
@@ -186,7 +194,7 @@ _SCALARS: dict[type, Callable[[Any], Any]] = {
     bool: bool,
     str: _text,
     int: _integer,
-    float: lambda value: _float(float.__float__(value)),
+    float: _float,
     Decimal: _decimal,
     bytes: lambda value: bytes(memoryview(value)),
     bytearray: bytes,
@@ -198,5 +206,3 @@ _SCALARS: dict[type, Callable[[Any], Any]] = {
     UUID: lambda value: _tagged(_Tag.UUID, value.hex),
     PurePath: lambda value: _tagged(_Tag.PATH, value.as_posix()),
 }
-for _kind, _convert in _SCALARS.items():
-    _scalar.register(_kind, _convert)

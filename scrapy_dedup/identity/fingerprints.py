@@ -1,49 +1,61 @@
 """A set of fingerprints in about a quarter of the memory that Python's own set needs."""
 
+from struct import Struct
+
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
-_LOAD = 64
-_GROWTH = 16
+_LOAD = 24
+_START = 4096
+_PACKED = Struct(f"{FINGERPRINT_SIZE}s")
 
 
 class FingerprintSet:
     """Fingerprints packed end to end in buckets. Identities count by their fingerprint.
 
-    A search may also match across two neighbours, which is as unlikely as a hash collision.
+    It grows by one bucket at a time (linear hashing), so that no call stalls a crawl. A search
+    may also match across two neighbours, which is as unlikely as a hash collision.
     """
 
     def __init__(self) -> None:
-        self._buckets = [b""] * 256
-        self._size = 0
+        self._buckets = [b""] * _START
+        self._half = _START
+        self._room = _LOAD * _START
 
     def __len__(self) -> int:
-        return self._size
+        return _LOAD * len(self._buckets) - self._room
 
     def add(self, identity: bytes) -> bool:
         """Add a fingerprint, and return whether it is new to the set."""
         fingerprint = identity[:FINGERPRINT_SIZE]
-        buckets = self._buckets
-        index = hash(fingerprint) % len(buckets)
-        if buckets[index].find(fingerprint) >= 0:
+        index = self._index(fingerprint)
+        if self._buckets[index].find(fingerprint) >= 0:
             return False
-        buckets[index] += fingerprint
-        self._size += 1
-        if self._size > _LOAD * len(buckets):
-            self._grow()
+        self._buckets[index] += fingerprint
+        self._room -= 1
+        if not self._room:
+            self._split()
         return True
 
     def discard(self, identity: bytes) -> None:
         fingerprint = identity[:FINGERPRINT_SIZE]
-        index = hash(fingerprint) % len(self._buckets)
+        index = self._index(fingerprint)
         before, found, after = self._buckets[index].partition(fingerprint)
         self._buckets[index] = before + after
-        self._size -= bool(found)
+        self._room += bool(found)
 
-    def _grow(self) -> None:
-        old, count = self._buckets, len(self._buckets) * _GROWTH
-        self._buckets = buckets = [b""] * count
-        while old:
-            bucket = old.pop()
-            for start in range(0, len(bucket), FINGERPRINT_SIZE):
-                fingerprint = bucket[start : start + FINGERPRINT_SIZE]
-                buckets[hash(fingerprint) % count] += fingerprint
+    def _index(self, fingerprint: bytes) -> int:
+        index = hash(fingerprint) % (2 * self._half)
+        return index if index < len(self._buckets) else index - self._half
+
+    def _split(self) -> None:
+        buckets, half = self._buckets, self._half
+        index = len(buckets) - half
+        stay: list[bytes] = []
+        move: list[bytes] = []
+        for (fingerprint,) in _PACKED.iter_unpack(buckets[index]):
+            (move if hash(fingerprint) & half else stay).append(fingerprint)
+        buckets[index] = b"".join(stay)
+        buckets.append(b"".join(move))
+        self._room += _LOAD
+        if len(buckets) == 2 * half:
+            self._half *= 2

@@ -8,8 +8,8 @@ from typing import Any
 
 from scrapy_dedup.errors import ConfigError, ItemError
 from scrapy_dedup.identity import functions
-from scrapy_dedup.identity.canonical import MAX_DEPTH, MAX_EXPONENT, encode
-from scrapy_dedup.identity.items import as_dict
+from scrapy_dedup.identity.canonical import MAX_DEPTH, MAX_EXPONENT, TOO_DEEP, encode
+from scrapy_dedup.identity.items import COLLECTIONS, SEQUENCES, SETS, as_dict
 
 Normalizer = Callable[[Any], Any]
 
@@ -20,6 +20,8 @@ TRACKING = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*")
+_NUMBERS = (int, float, Decimal)
+_SINGLE = (str, *_NUMBERS)
 _EXACT = Context(prec=MAX_PREC)
 
 
@@ -42,10 +44,10 @@ def _url(value: str) -> str:
 
 def _exact(value: Any) -> Decimal | None:
     """A finite number as the decimal that it prints as; None for anything else."""
-    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+    if isinstance(value, bool) or not isinstance(value, _NUMBERS):
         return None
     fraction = isinstance(value, float) and not value.is_integer()
-    number = Decimal(float.__repr__(value) if fraction else value)  # type: ignore[arg-type]
+    number = Decimal(float.__repr__(value) if fraction else value)
     return number if number.is_finite() and abs(number.adjusted()) <= MAX_EXPONENT else None
 
 
@@ -74,7 +76,7 @@ def _on_text(change: Normalizer) -> Normalizer:
 
 
 def _unordered(value: Any) -> Any:
-    return sorted(value, key=encode) if isinstance(value, list | tuple) else value
+    return sorted(value, key=encode) if isinstance(value, SEQUENCES) else value
 
 
 _BUILT_IN: dict[str, Normalizer] = {
@@ -116,15 +118,26 @@ def build(path: str, step: Any) -> tuple[str, Normalizer]:
 
 def _apply(value: Any, change: Normalizer, mappings: bool, depth: int = 0) -> Any:
     """Apply `change` to every single value within lists, sets and, if asked, mappings."""
-    if isinstance(value, str):
+    if isinstance(value, _SINGLE):
         return change(value)
     if depth > MAX_DEPTH:
-        raise ItemError(f"it contains itself or is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, list | tuple | set | frozenset):
+        raise ItemError(TOO_DEEP)
+    if isinstance(value, COLLECTIONS):
         members = [_apply(member, change, mappings, depth + 1) for member in value]
-        if isinstance(value, set | frozenset):
-            return {tuple(member) if isinstance(member, list) else member for member in members}
+        if isinstance(value, SETS):
+            return frozenset(map(_hashable, members))
         return change(members) if change is _unordered else members
     if mappings and (fields := as_dict(value)) is not None:
         return {key: _apply(member, change, mappings, depth + 1) for key, member in fields.items()}
     return None if value is None else change(value)
+
+
+def _hashable(member: Any) -> Any:
+    """A set's member after `_apply`, which makes lists of tuples and dicts of frozen items."""
+    if isinstance(member, dict):
+        return _Fields(member)
+    return tuple(map(_hashable, member)) if isinstance(member, list) else member
+
+
+class _Fields(dict[Any, Any]):
+    __hash__ = object.__hash__  # type: ignore[assignment]

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from scrapy_dedup.identity.canonical import MAX_DEPTH
-from scrapy_dedup.identity.items import as_dict
+from scrapy_dedup.identity.items import COLLECTIONS, SEQUENCES, as_dict
 
 
 @lru_cache(maxsize=4096)
@@ -27,9 +27,11 @@ def get(value: Any, path: str) -> Any:
     """The value at `path`, or None. A `*` gives all members, in their container's shape."""
     if not path:
         return value
+    if type(value) is dict and path != "*" and (found := value.get(path)) is not None:
+        return found  # the usual case, made quick
     ways = splits(path)
     head, rest = ways[-1]
-    if isinstance(value, list | tuple):
+    if isinstance(value, SEQUENCES):
         if head == "*":
             return [get(member, rest) for member in value]
         return get(value[head], rest) if isinstance(head, int) and head < len(value) else None
@@ -49,7 +51,7 @@ def edit(value: Any, path: str, change: Callable[[Any], Any]) -> Any:
         return value if value is None else change(value)
     ways = splits(path)
     head, rest = ways[-1]
-    if isinstance(value, list | tuple):
+    if isinstance(value, SEQUENCES):
         return [
             edit(member, rest, change) if head in ("*", index) else member
             for index, member in enumerate(value)
@@ -73,11 +75,11 @@ def overlap(one: str, other: str) -> bool:
 
 def is_blank(value: Any, depth: int = 0) -> bool:
     """Whether `value` is None, white space, or a collection of nothing else."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, (str, bytes)):
         return not value.strip()
-    if isinstance(value, int | float) or depth > MAX_DEPTH:
+    if isinstance(value, (int, float)) or depth > MAX_DEPTH:
         return False
-    if not isinstance(value, list | tuple | set | frozenset):
+    if not isinstance(value, COLLECTIONS):
         if (fields := as_dict(value)) is None:
             return value is None
         value = fields.values()
@@ -86,7 +88,7 @@ def is_blank(value: Any, depth: int = 0) -> bool:
 
 def names(value: Any, depth: int = 4) -> Iterator[str]:
     """The paths that an item has, for messages. A list is represented by its first member."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, SEQUENCES):
         fields = {"*": value[0]} if value and as_dict(value[0]) else {}
     else:
         fields = as_dict(value) or {}

@@ -43,7 +43,10 @@ class Rule:
         if self.fields == ("*",):
             self.fields = ()
         steps = _steps(normalize or {})
-        key_name, self._key = functions.load(key, "The key function") if key else (None, None)
+        self._key: Callable[[Any], Any] | None = None
+        key_name = None
+        if key:
+            key_name, self._key = functions.load(key, "The key function")
         self.selective = bool(self.fields or self._key)
         """Whether the key is less than the whole item."""
         self._check()
@@ -61,9 +64,10 @@ class Rule:
         }
         """The parts that a history belongs to, as JSON data."""
 
-        self._everywhere = [change for _, change in steps.pop("*", [])]
+        self._everywhere = [("", change) for _, change in steps.pop("*", [])]
         self._changes = [(path, change) for path in steps for _, change in steps[path]]
         self._whole_edits = self._edits([""], self.exclude)
+        self._as_it_is = not (self.selective or self._whole_edits)
         self._key_edits = self._edits(self.fields, self.exclude)
         self._watched = [path for path in self.watch if path != "*"]
         # Naming a path in `watch` outweighs excluding it from the key.
@@ -80,7 +84,7 @@ class Rule:
         An identity is the fingerprint followed, if the rule watches, by a digest of the
         watched values.
         """
-        values, missing = self.compared(item)
+        values, missing = (item, None) if self._as_it_is else self.compared(item)
         data = encode(values)
         if missing and self.on_missing == "all-fields":
             data = _INCOMPLETE + data
@@ -132,19 +136,16 @@ class Rule:
 
     def _select_key(self, item: Any) -> tuple[Any, str | None]:
         if self._key:
-            key = _apply(self._key(item), [("", change) for change in self._everywhere])
+            key = _apply(self._key(item), self._everywhere)
             parts = key if isinstance(key, tuple) and key else [key]
             return key, "key" if any(map(paths.is_blank, parts)) else None
         view = _apply(item, self._key_edits) if self._key_edits else item
-        fields = as_dict(view)
+        fields = as_dict(view) or view
         values, missing = {}, None
         for path in self.fields:
-            value = fields.get(path) if fields else None
-            if type(value) is not str or not value.strip():  # else: the usual case, made quick
-                value = paths.get(fields or view, path)
-                if paths.is_blank(value):
-                    missing = missing or path
-            values[path] = value
+            value = values[path] = paths.get(fields, path)
+            if not missing and paths.is_blank(value):
+                missing = path
         return values, missing
 
     def _edits(self, selected: Sequence[str], excluded: Sequence[str]) -> list[_Edit]:
@@ -153,9 +154,10 @@ class Rule:
         def reached(path: str) -> bool:
             return any(not chosen or paths.overlap(path, chosen) for chosen in selected)
 
+        outermost = [path for path in selected if not _covers({*selected} - {path}, [path])]
         return [
             *((path.removesuffix(".*"), lambda _: None) for path in excluded if reached(path)),
-            *((path, change) for path in sorted(selected) for change in self._everywhere),
+            *((path, change) for path in sorted(outermost) for _, change in self._everywhere),
             *((path, change) for path, change in self._changes if reached(path)),
         ]
 

@@ -51,7 +51,7 @@ function ops.split()
       local n = #half
       half[n + 1], half[n + 2] = all[i], all[i + 1]
     end
-    call('DEL', KEYS[k])
+    call('DEL', KEYS[k], KEYS[k + 1])
     fill(KEYS[k], halves[0])
     fill(KEYS[k + 1], halves[1])
     buckets, dirty = buckets + 1, true
