@@ -1,0 +1,111 @@
+"""Properties of the canonical form, and of the set that holds a run's fingerprints."""
+
+import datetime as dt
+from decimal import Decimal
+from fractions import Fraction
+from random import Random
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scrapy_dedup.identity.canonical import encode
+from scrapy_dedup.identity.fingerprints import FingerprintSet
+
+seeded = settings(max_examples=200, derandomize=True, database=None, deadline=None)
+
+
+def trees(leaves, keys):
+    return st.recursive(
+        leaves | st.frozensets(keys, max_size=3),
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3),
+        max_leaves=8,
+    )
+
+
+text = st.text(st.characters(exclude_categories=[]), max_size=4)
+wide = trees(
+    st.one_of(
+        st.none(),
+        st.booleans(),
+        st.integers(),
+        st.floats(),
+        st.decimals(),
+        text,
+        st.binary(max_size=3),
+        st.dates(),
+        st.datetimes(dt.datetime(1, 1, 2), timezones=st.sampled_from([None, dt.UTC])),
+        st.uuids(),
+    ),
+    text | st.integers(),
+)
+# So few leaves that near misses are common.
+narrow = trees(
+    st.sampled_from([None, True, 0, 1, 1.0, 0.5, Decimal("0.5"), "", "1", "a", b"a", 2**70]),
+    st.sampled_from(["", "a", "1", 1]),
+)
+
+
+def meaning(value):
+    """What the manual says a value counts as, worked out with no encoding."""
+    if isinstance(value, dict):
+        pairs = ((meaning(k), meaning(v)) for k, v in value.items() if v is not None)
+        return dict, frozenset(pairs)
+    if isinstance(value, list):
+        return list, tuple(map(meaning, value))
+    if isinstance(value, frozenset):
+        return set, frozenset(map(meaning, value))
+    if type(value) in (int, float, Decimal):
+        if not Decimal(value).is_finite():
+            return "nan" if Decimal(value).is_nan() else float(value)
+        return Fraction, Fraction(str(value) if type(value) is float and value % 1 else value)
+    return type(value), value
+
+
+def respell(value, random):
+    """The same data, written another way."""
+    if isinstance(value, dict):
+        pairs = [(key, respell(member, random)) for key, member in value.items()]
+        return dict(random.sample([*pairs, ("optional", None)], len(pairs) + 1))
+    if isinstance(value, list):
+        return random.choice([list, tuple])(respell(member, random) for member in value)
+    if type(value) is int:
+        return Decimal(f"{value}.00")
+    if type(value) is float:
+        return Decimal(value if value.is_integer() else repr(value))
+    if isinstance(value, dt.datetime) and value.tzinfo:
+        return value.astimezone(dt.timezone(-dt.timedelta(hours=5)))
+    return set(value) if isinstance(value, frozenset) else value
+
+
+@seeded
+@given(wide, st.integers())
+def test_equal_data_has_equal_bytes(value, seed):
+    assert encode(respell(value, Random(seed))) == encode(value)
+
+
+@seeded
+@given(st.lists(narrow | wide, min_size=6, max_size=6))
+def test_bytes_are_equal_exactly_when_the_data_is(values):
+    pairs = {(encode(value), meaning(value)) for value in values}
+    assert len(pairs) == len({data for data, _ in pairs}) == len({sense for _, sense in pairs})
+
+
+@seeded
+@given(wide)
+def test_a_value_has_the_same_bytes_beside_a_rare_one(value):
+    assert encode([value, 2**70]) == b"\x92" + encode(value) + encode(2**70)
+    msgspec.msgpack.decode(encode(value))
+
+
+def test_the_fingerprint_set_behaves_as_a_set_while_it_grows():
+    random, packed, plain = Random(0), FingerprintSet(), set()
+    pool = [random.randbytes(16) for _ in range(300_000)]
+    for fingerprint in random.choices(pool, k=500_000):
+        if fingerprint[0] < 8 and random.random() < 0.5:
+            packed.discard(fingerprint)
+            plain.discard(fingerprint)
+        else:
+            assert packed.add(fingerprint + b"a digest") == (fingerprint not in plain)
+            plain.add(fingerprint)
+    assert len(packed) == len(plain)
