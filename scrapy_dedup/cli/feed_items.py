@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 class _Record(dict[str, Any]):
     """A key function may be written for an item class, whose fields are attributes."""
 
-    __getattr__ = dict.get  # type: ignore[assignment]
+    __getattr__ = dict.get
 
 
 def batches(args: Namespace, target: Target) -> Iterator[Batch]:

@@ -50,12 +50,12 @@ class DedupPipeline:
     def __init__(self, crawler: Crawler) -> None:
         if not settings.is_enabled(crawler.settings):
             raise NotConfigured
-        assert crawler.spider
         self._crawler = crawler
         self._config = config = settings.read_config(crawler.settings)
         if command := hooks.debugging_command():
             logger.info("`scrapy %s` leaves the history alone.", command)
         if config.history and not command:
+            assert crawler.spider
             namespace = settings.read_namespace(crawler.settings, crawler.spider)
             self._session = Session(config, settings.read_store(crawler.settings), namespace)
         else:
