@@ -14,6 +14,7 @@ from scrapy_dedup.files.source import line_ending
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 200
+_ADDRESS = re.compile(r"/|\w+://")
 _NUMERIC = re.compile(r"[-+\d.,\s]*")
 
 
@@ -43,6 +44,7 @@ class Start:
     newline: str
     titled: bool
     score: tuple[float, int, int]
+    """The share of rows that fit the header, then how high up and how wide the header is."""
 
 
 def sniff(name: str, head: str, delimiter: str | None, prefer_tab: bool) -> Start:
@@ -51,7 +53,8 @@ def sniff(name: str, head: str, delimiter: str | None, prefer_tab: bool) -> Star
     lines = io.StringIO(head, newline="").readlines()
     candidates = delimiter or (declared[1] if declared else _DELIMITERS)
     starts = [_read(lines, Dialect(each), bool(declared)) for each in candidates]
-    tables = [start for start in starts if len(start.header) > 1]
+    # A delimiter that the first line lacks is believed only if nearly all rows fit it.
+    tables = [s for s in starts if len(s.header) > 1 and (not s.titled or s.score[0] >= 0.8)]
     tabbed = [start for start in tables or starts if start.dialect.delimiter == "\t"]
     if prefer_tab and tabbed:
         return tabbed[0]
@@ -79,7 +82,7 @@ def _read(lines: list[str], dialect: Dialect, declared: bool) -> Start:
     rows = [row for _, row in numbered]
     titles = _titles(rows)
     above, header = numbered[titles]
-    if not dialect.spaced and header[1:] and all(cell.startswith(" ") for cell in header[1:]):
+    if not dialect.spaced and header[1:] and header[1].startswith(" "):
         return _read(lines, replace(dialect, spaced=True), declared)
     body = rows[titles + 1 :]
     fitting = sum(len(row) >= len(header) and not filled(row[len(header) :]) for row in body)
@@ -105,7 +108,7 @@ def _titles(rows: list[list[str]]) -> int:
         cells = filled(row)
         if cells < usual and (cells == 1 or cells == 2 < usual - 1) and (row[0] or usual > 2):
             continue
-        # Under one name, "1,5" or "Doe, Jane" is a value that lacks its quotes.
-        values = all(map(_NUMERIC.fullmatch, row)) or (len(row) == 2 and row[1].startswith(" "))
-        return 0 if values else count
+        # Under one name, "1,5", "Doe, Jane" or an address is a value and no header.
+        numbers, phrase = all(map(_NUMERIC.fullmatch, row)), len(row) == 2 and row[1][:1] == " "
+        return 0 if numbers or phrase or _ADDRESS.match(row[0]) else count
     return 0

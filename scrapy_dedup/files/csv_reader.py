@@ -15,6 +15,7 @@ from scrapy_dedup.files.source import BOM, split_lines
 
 logger = logging.getLogger(__name__)
 
+_MARKED = ("{}", BOM + "{}", BOM + '"{}"')
 _Rows = list[list[str]]
 _Chunk = tuple[Sequence[int], list[str], _Rows]
 
@@ -87,8 +88,8 @@ class Reader:
                     done[2].append(row)
             yield self._batch(*done)
         if repeats:
-            listed = ", ".join(map(str, repeats[:5])) + (", ..." if repeats[5:] else "")
-            logger.info("%s: the header comes again on line %s.", self._name, listed)
+            more = f" and {len(repeats) - 1:,} more" if repeats[1:] else ""
+            logger.info("%s: the header comes again on line %d%s.", self._name, repeats[0], more)
 
     def _chunks(self, blocks: Iterator[str]) -> Iterator[_Chunk]:
         """Rows, each with its text and first line."""
@@ -146,14 +147,17 @@ class Reader:
             return False
         if width == len(row) == 1:
             return _names(row) == _names(self._header)
-        known = len(self._known.intersection(map(_fold, row)))
-        whole = known == len(set(map(_fold, self._header)) - {""})
+        cells, names = list(map(_fold, row)), list(map(_fold, self._header))
+        if sorted(cells) == sorted(names):
+            return True
+        known = len(self._known.intersection(cells) - {""})
+        whole = set(names) <= set(cells)
         return (known > 1 and (whole or known == len(row))) or (known > 2 and 2 * known > len(row))
 
     def _adopt(self, header: list[str]) -> None:
         table, dialect = self._table, self._dialect
         self._header, self._places = header, table.place(header)
-        names = set(map(_fold, [*header, *table.columns])) - {""}
+        names = set(map(_fold, [*header, *table.columns]))
         # Files joined by `cat` keep their byte order marks.
         self._known = {mark.format(name) for name in names for mark in _MARKED}
         same_dialect = (dialect.delimiter, dialect.spaced) == (table.delimiter, table.spaced)
@@ -179,9 +183,6 @@ class Reader:
 
     def _batch(self, lines: Sequence[int], texts: list[str], rows: _Rows) -> Batch:
         return Batch(self._name, lines, texts, cache(partial(_items, self._table.columns[:], rows)))
-
-
-_MARKED = ("{}", BOM + "{}", BOM + '"{}"')
 
 
 def _items(columns: list[str], rows: _Rows, names: Names) -> list[Item]:

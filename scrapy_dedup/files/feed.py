@@ -100,7 +100,7 @@ class Feed:
         start = csv_dialect.sniff(source.name, head, self._delimiter, tabs)
         if start.titled:
             header = start.dialect.delimiter.join(start.header)[:60]
-            logger.info("%s: the header is %r; what is above it is a title.", source.name, header)
+            logger.info("%s: the header, under a title, is %r.", source.name, header)
         self.table = self.table or csv_reader.Table(start)
         self.table.place(start.header)
         return csv_reader.Reader(source.name, start.dialect, self.table).read

@@ -28,6 +28,7 @@ class Keys:
         self.read = 0
         self._needed = _top_level([*rule.fields, *rule.watch]) if rule.fields else None
         self._real: dict[str, None] = {}
+        self._only: Batch | None = None
         self._incomplete = 0
         self._first_gap = ""
 
@@ -35,6 +36,7 @@ class Keys:
         """Count the records, and note which paths they have."""
         for batch in batches:
             self.read += len(batch.texts)
+            self._only = batch if self.read == 1 else None
             if self.unmatched:
                 self._match(batch.parse(None))
             yield batch
@@ -59,7 +61,9 @@ class Keys:
         return identities
 
     def check(self) -> None:
-        """Fail if a path matched no record, and warn of incomplete keys."""
+        """Fail if a path matched no record, and warn of what may have gone wrong."""
+        if self._only:
+            _warn_if_wrapper(self._only)
         if self.unmatched and self.read:
             path = self.unmatched[0]
             raise InputError(
@@ -75,6 +79,16 @@ class Keys:
         if self.unmatched and len(self._real) < _NAMES_LISTED:
             for item in items if len(items) == self.read else items[:10]:
                 self._real.update(dict.fromkeys(paths.names(item)))
+
+
+def _warn_if_wrapper(batch: Batch) -> None:
+    for name, value in batch.parse(None)[0].items():
+        if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+            logger.warning(
+                "%s is one record. If its records are in %r, pipe it through jq -c '.%s[]'.",
+                *(batch.source, name, name),
+            )
+            return
 
 
 def _top_level(selected: list[str]) -> Names:

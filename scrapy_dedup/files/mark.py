@@ -66,7 +66,7 @@ def mark(
 
 
 def _among(repeated: FingerprintSet, identities: list[bytes]) -> Iterator[bytes | None]:
-    for identity in identities:
+    for identity in identities:  # the set answers only when it is added to
         if absent := repeated.add(identity):
             repeated.discard(identity)
         yield None if absent else identity

@@ -44,6 +44,8 @@ class Field:
                 break
             if step == "url" and not any(map(is_url, values[:100])):
                 continue
+            if step == "unordered" and "*" in path:
+                continue  # it would sort within each member, not the members
             changed = list(map(normalizers.build(path, step)[1], values))
             if changed == values:
                 continue
@@ -86,15 +88,21 @@ def fields_of(old: list[Item], new: list[Item]) -> list[Field]:
 
 
 def best_pairing(fields: Sequence[Field], split: int) -> Pairing | None:
-    """Start from the best single field, and add others while that tells more records apart."""
+    """Start from the best field, add others while that tells more records apart, then prune."""
     usable = [field for field in fields if np.mean(field.codes != 0) >= _CLOSE]
     best = _choose([_pair((field,), fields, split) for field in usable])
-    while best and best.merged and len(best.key) < _MAX_KEY:
+    if best is None:
+        return None
+    while best.merged and len(best.key) < _MAX_KEY:
         wider = [_pair((*best.key, f), fields, split) for f in usable if f not in best.key]
         better = _choose([p for p in wider if p.merged < best.merged], best.score)
         if better is None:
             break
         best = better
+    for field in best.key[:-1]:
+        fewer = _pair(tuple(f for f in best.key if f is not field), fields, split)
+        if fewer.merged <= best.merged and fewer.score >= best.score:
+            best = fewer
     return best
 
 
