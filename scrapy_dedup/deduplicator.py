@@ -40,6 +40,8 @@ class Deduplicator:
     ) -> None:
         if not isinstance(namespace, str) or not namespace:
             raise ConfigError(f"{namespace!r} is no namespace. Give a name, such as 'jobs'.")
+        if not (rule is None or isinstance(rule, Rule)):
+            raise ConfigError(f"a {type(rule).__name__} is no Rule. Write Rule(fields=['url']).")
         self.rule = rule or Rule()
         self._namespace = namespace
         self._policy = Policy(
