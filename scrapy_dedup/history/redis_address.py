@@ -14,7 +14,7 @@ from redis.retry import Retry
 
 from scrapy_dedup.errors import ConfigError
 
-_NODE = re.compile(r"(?:\[([\da-fA-F:.]+)\]|([\w.-]*))(?::(\d{1,5}))?")
+_NODE = re.compile(r"(?:\[([\da-fA-F:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{0,63}))(?::(\d{1,5}))?")
 _SENTINEL_OPTIONS = {"sentinel_username", "sentinel_password"}
 _PATHS = {
     "": (r"()/?(\d*)/?", "redis://host:port/0"),

@@ -1,0 +1,122 @@
+"""A SQLite file that cannot be used gives a clear error, and is left as it is."""
+
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import pytest
+
+from scrapy_dedup import Deduplicator, StoreError
+from scrapy_dedup.history.base import Store
+from scrapy_dedup.run import Policy
+from tests.engine.support import deliver, remembered
+
+ITEMS = list(range(3_000))
+
+
+@pytest.fixture
+def file(sqlite_url, tmp_path, monkeypatch):
+    """A history that holds ITEMS."""
+    monkeypatch.setattr(Store, "patience", 0.1)
+    monkeypatch.setattr(Policy, "patience", 0.1)
+    deliver(sqlite_url, ITEMS)
+    return tmp_path / "history.db"
+
+
+def connect(file):
+    return closing(sqlite3.connect(file, isolation_level=None, check_same_thread=False))
+
+
+def execute(statement):
+    def change(file):
+        with connect(file) as db:
+            db.execute(statement)
+
+    return change
+
+
+def overwrite(at, data):
+    def change(file):
+        with file.open("r+b") as stream:
+            stream.seek(at)
+            stream.write(data)
+
+    return change
+
+
+DAMAGE = {
+    "no database": (lambda file: file.write_text("id,name\n1,Tea\n" * 20), "left as it is"),
+    "cut short": (lambda file: file.write_bytes(file.read_bytes()[:9_000]), "left as it is"),
+    "garbled": (overwrite(1_024, b"\xff" * 20_000), "left as it is"),
+    # Permissions do not stop root. This byte in the header makes a file read-only for anyone.
+    "read-only": (overwrite(18, b"\x03"), "must be writable"),
+    "another program's": (execute("PRAGMA application_id = 0"), "another program's"),
+    "newer format": (execute("PRAGMA user_version = 2"), "format '2'.*Upgrade"),
+}
+
+
+@pytest.mark.parametrize(("damage", "remedy"), DAMAGE.values(), ids=DAMAGE)
+def test_an_unusable_file_is_refused_and_left_as_it_is(file, sqlite_url, damage, remedy):
+    damage(file)
+    before = file.read_bytes()
+    with pytest.raises(StoreError, match=f"history.db.*{remedy}"):
+        deliver(sqlite_url, ["new"])
+    assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("path", ["", "history.db/below.db"], ids=["a folder", "below a file"])
+def test_a_path_that_cannot_be_a_file_is_an_error(file, path):
+    with pytest.raises(StoreError, match="Check the path"):
+        deliver(f"sqlite:///{file.parent / path}", ITEMS)
+
+
+def test_a_relative_path_gets_its_folders_but_only_from_a_write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    url = "sqlite:///new folder/é?#.db"
+    assert remembered(url) == list(tmp_path.iterdir()) == []
+    deliver(url, [1])
+    assert [path.name for path in (tmp_path / "new folder").iterdir()] == ["é?#.db"]
+
+
+def test_a_lock_that_stays_is_an_error_and_drops_nothing(file, sqlite_url):
+    with connect(file) as other, Deduplicator(store=sqlite_url) as dedup:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="holds a lock"):
+            list(dedup.filter(["new"]))
+        other.rollback()
+        assert list(dedup.filter(["new"])) == ["new"]
+
+
+def test_a_lock_that_passes_is_waited_for(file, sqlite_url, monkeypatch):
+    monkeypatch.setattr(Store, "patience", 30)
+    with connect(file) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.2, other.rollback).start()
+        assert deliver(sqlite_url, [0, "new"]) == ["new"]
+
+
+def test_a_full_database_is_an_error_and_keeps_what_it_had(file, sqlite_url, monkeypatch):
+    def cramped(*args, connect=sqlite3.connect, **options):
+        db = connect(*args, **options)
+        db.execute("PRAGMA max_page_count = 1")
+        return db
+
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="Free some disk space"):
+        patch.setattr(sqlite3, "connect", cramped)
+        deliver(sqlite_url, range(9_000))
+    assert deliver(sqlite_url, range(9_000)) == list(range(3_000, 9_000))
+
+
+def test_a_disk_that_refuses_writes_is_an_error_and_keeps_what_it_had(file, sqlite_url):
+    pytest.importorskip("resource")
+    program = f"""
+import resource
+from scrapy_dedup import Deduplicator
+resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+with Deduplicator(store={sqlite_url!r}, lease="0.1s") as dedup:
+    list(dedup.filter(range(20_000)))"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "Check the disk and its free space" in result.stderr.splitlines()[-1]
+    assert deliver(sqlite_url, range(20_000)) == list(range(3_000, 20_000))
