@@ -1,29 +1,24 @@
 """Near-duplicates: the connected matches within each exact group."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from rapidfuzz import fuzz, process
 
 from scrapy_dedup.errors import ItemError
 from scrapy_dedup.files.feed import Progress
 from scrapy_dedup.files.keys import Keys
 from scrapy_dedup.files.order import number
+from scrapy_dedup.files.pairs import SLACK, Axis, Forest, Indexes, Texts
 from scrapy_dedup.files.records import Batch, InputError, Item
 from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.rule import Rule
 
-_ROWS, _COLUMNS = 256, 16_384
+_ROWS, _COLUMNS = 512, 2048
 _EXACT = Context(prec=MAX_PREC)
-_SLACK = 1e-6
-"""Keeps a score that is exactly the threshold from failing it through rounding."""
-_Indexes = NDArray[np.intp]
 
 
 @dataclass(slots=True)
@@ -35,34 +30,6 @@ class _Point:
     texts: list[str]
     item: Item
     place: str
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """Points ranked by key and one value. Two are near if each one's rank is in the other's reach.
-
-    Ranks are worked out in exact decimals once, so that whole blocks compare as integers.
-    """
-
-    rank: _Indexes
-    reach: _Indexes
-
-    @classmethod
-    def of(cls, values: list[tuple[bytes, Any]], limit: Callable[[Any], Any]) -> "_Axis":
-        steps = sorted(set(values))
-        ranks = {step: rank for rank, step in enumerate(steps)}
-        reach = np.array([bisect_right(steps, (key, limit(value))) - 1 for key, value in steps])
-        rank = np.array([ranks[value] for value in values])
-        return cls(rank, reach[rank])
-
-    def windows(self) -> tuple[_Indexes, _Indexes]:
-        """The points in rank order, and for each position the end of those that are near it."""
-        order = np.argsort(self.rank, kind="stable")
-        return order, np.searchsorted(self.rank[order], self.reach[order], side="right")
-
-    def near(self, rows: _Indexes, columns: _Indexes) -> NDArray[np.bool_]:
-        rank, reach = self.rank, self.reach
-        return (rank[columns] <= reach[rows, None]) & (rank[rows, None] <= reach[columns])
 
 
 class Nearness:
@@ -126,71 +93,57 @@ class Nearness:
             self._points.append(point)
         return index
 
-    def _axes(self) -> list[_Axis]:
+    def _axes(self) -> list[Axis]:
         points = self._points
         axes = [
-            _Axis.of([(p.key, p.numbers[at]) for p in points], partial(_EXACT.add, tolerance))
+            Axis([(p.key, p.numbers[at]) for p in points], partial(_EXACT.add, tolerance))
             for at, tolerance in enumerate(self._within.values())
         ]
         # Texts whose lengths are too far apart cannot reach the score.
         axes += [
-            _Axis.of(
-                [(p.key, len(p.texts[at])) for p in points], (200 / score - 1 + _SLACK).__mul__
-            )
+            Axis([(p.key, len(p.texts[at])) for p in points], (200 / score - 1 + SLACK).__mul__)
             for at, score in enumerate(self._similar.values())
         ]
-        return axes or [_Axis.of([(point.key, 0) for point in points], int)]
+        return axes or [Axis([(point.key, 0) for point in points], int)]
 
-    def _link(self, progress: Progress) -> _Indexes:
+    def _link(self, progress: Progress) -> Indexes:
         """The root of each point's group. Only pairs in the narrowest windows are looked at."""
         axes, count = self._axes(), len(self._points)
         order, ends = min((axis.windows() for axis in axes), key=lambda pair: pair[1].sum())
-        positions = np.arange(count)
         if len(axes) == 1 and not self._similar and not self._match:
-            ends = np.minimum(ends, positions + 2)  # on one line, neighbours connect all
+            ends = np.minimum(ends, np.arange(count) + 2)  # on one line, neighbours connect all
         texts = [
-            np.array([point.texts[at] for point in self._points], dtype=object)
-            for at in range(len(self._similar))
+            Texts([point.texts[at] for point in self._points], score)
+            for at, score in enumerate(self._similar.values())
         ]
-        forest = _Forest(count)
+        positions, forest = np.argsort(order), Forest(count)
+
+        def link(rows: Indexes, columns: Indexes) -> None:
+            if (roots := forest.roots(rows)).min() == roots.max():
+                columns = columns[forest.roots(columns) != roots[0]]
+            pairs = texts[0].possible(rows, columns) if texts else axes[-1].near(rows, columns)
+            # Few pairs are left as a rule: go on with only their rows and columns.
+            some_rows, some_columns = pairs.any(axis=1), pairs.any(axis=0)
+            pairs = pairs[some_rows].compress(some_columns, axis=1)
+            rows, columns = rows[some_rows], columns[some_columns]
+            pairs &= positions[rows, None] < positions[columns]
+            pairs &= forest.roots(rows)[:, None] != forest.roots(columns)
+            for axis in axes:
+                pairs &= axis.near(rows, columns)
+            for text in texts:
+                text.confirm(pairs, rows, columns)
+            for row in np.flatnonzero(pairs.any(axis=1)):
+                self._join(forest, rows[row], columns[pairs[row]])
+
         with progress(" records", count) as advance:
             for top in range(0, count, _ROWS):
-                down = slice(top, top + _ROWS)
-                rows, end = order[down], ends[down].max()
+                rows, end = order[top : top + _ROWS], ends[top : top + _ROWS].max()
                 for left in range(top + 1, end, _COLUMNS):
-                    across = slice(left, min(left + _COLUMNS, end))
-                    columns = order[across]
-                    pairs = self._similar_pairs(texts, rows, columns)
-                    # Most blocks have few similar pairs: go on with only their rows and columns.
-                    some_rows, some_columns = pairs.any(axis=1), pairs.any(axis=0)
-                    pairs = pairs[some_rows][:, some_columns]
-                    here, there = rows[some_rows], columns[some_columns]
-                    pairs &= positions[down][some_rows, None] < positions[across][some_columns]
-                    pairs &= forest.roots(here)[:, None] != forest.roots(there)
-                    for axis in axes:
-                        pairs &= axis.near(here, there)
-                    for row in np.flatnonzero(pairs.any(axis=1)):
-                        self._join(forest, here[row], there[pairs[row]])
+                    link(rows, order[left : min(left + _COLUMNS, end)])
                 advance(len(rows))
-        return forest.roots(positions)
+        return forest.roots(np.arange(count))
 
-    def _similar_pairs(
-        self, texts: Sequence[NDArray[Any]], rows: _Indexes, columns: _Indexes
-    ) -> NDArray[np.bool_]:
-        pairs = np.ones((len(rows), len(columns)), dtype=bool)
-        for values, score in zip(texts, self._similar.values(), strict=True):
-            scores = process.cdist(
-                values[rows].tolist(),
-                values[columns].tolist(),
-                scorer=fuzz.ratio,
-                score_cutoff=score - _SLACK,
-                dtype=np.uint8,
-                workers=-1,
-            )
-            pairs &= scores > 0
-        return pairs
-
-    def _join(self, forest: "_Forest", index: int, others: _Indexes) -> None:
+    def _join(self, forest: Forest, index: int, others: Indexes) -> None:
         if self._match:
             point, points = self._points[index], self._points
             joined = {int(forest.roots(np.array([index]))[0])}
@@ -208,26 +161,6 @@ class Nearness:
             )
         except ItemError as error:
             raise InputError(f"{a.place} with {b.place}: {error}") from None
-
-
-class _Forest:
-    """Union-find, on many members at a time."""
-
-    def __init__(self, size: int) -> None:
-        self._parents = np.arange(size)
-
-    def roots(self, members: _Indexes) -> _Indexes:
-        parents = self._parents
-        found: _Indexes = parents[members]
-        while ((above := parents[found]) != found).any():
-            parents[found] = parents[above]  # halves the paths
-            found = parents[found]
-        parents[members] = found
-        return found
-
-    def join(self, members: _Indexes) -> None:
-        roots = self.roots(members)
-        self._parents[roots] = roots.min()
 
 
 def _text(value: Any, path: str) -> str:

@@ -145,8 +145,5 @@ def line_ending(text: str) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    lines = text.splitlines(keepends=True)
-    # That is quick, but also splits at U+2028 and its like, which leaves lines over.
-    if text.endswith("\n") and len(lines) == text.count("\n"):
-        return lines
+    # str.splitlines would also split at U+2028 and its like.
     return io.StringIO(text, newline="").readlines()
