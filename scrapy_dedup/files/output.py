@@ -21,11 +21,19 @@ def open_text(path: str | None, encoding: str = "utf-8") -> Iterator[Callable[[s
     """A function that writes text. A clean exit means that all of it is safely stored."""
     # A lone surrogate comes out as its JSON escape.
     encode = codecs.getincrementalencoder(encoding)("backslashreplace").encode
-    with ExitStack() as stack:
+
+    def write(text: str) -> None:
+        data = encode(text)
+        with _blaming(path):  # here too, or another open output would take the blame
+            # Unbuffered stdout (python -u) may take only a part, and says so by its count alone.
+            while data:
+                data = data[file.write(data) :]
+
+    with _blaming(path), ExitStack() as stack:
         file = stack.enter_context(_open(path))
         if module := COMPRESSORS.get(Path(path or "").suffix.lower()):
             file = stack.enter_context(import_module(module).open(file, "wb"))
-        yield lambda text: _write(file, encode(text))
+        yield write
 
 
 @contextmanager
@@ -79,10 +87,14 @@ class _Writer:
         return mark + ("[" if feed.format == "json" else "")
 
 
-def _write(file: IO[bytes], data: bytes) -> None:
-    # Unbuffered stdout (python -u) may take only a part, and says so by its count alone.
-    while data:
-        data = data[file.write(data) :]
+@contextmanager
+def _blaming(path: str | None) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DedupError(f"cannot write {path or 'stdout'}: {error.strerror or error}.") from None
 
 
 @contextmanager
@@ -111,10 +123,7 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
         raise DedupError(f"cannot write {path}: it is a folder. Name a file.")
     if target.exists() and not os.access(target, os.W_OK):
         raise DedupError(f"cannot write {path}: it is read-only. Name another file.")
-    try:
-        draft.touch(exist_ok=False)
-    except OSError as error:
-        raise DedupError(f"cannot write {path}: {error.strerror}: {target.parent}") from None
+    draft.touch(exist_ok=False)
     try:
         with suppress(OSError):  # a new file, or a file system without permissions
             shutil.copymode(target, draft)

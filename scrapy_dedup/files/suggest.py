@@ -90,7 +90,7 @@ def _findings(pairing: Pairing, old: int, new: int) -> Iterator[str]:
 def _example(field: Field, pairing: Pairing) -> str:
     at = np.flatnonzero(pairing.differ(field.raw))[0]
     old, new = (_python(field.values[side[at]]) for side in (pairing.old, pairing.new))
-    return f", such as {old} -> {new}" if len(old + new) < 60 else ""
+    return f", such as {old} -> {new}" if len(old + new) < 72 else ""
 
 
 def _parameters(field: Field, pairing: Pairing) -> Iterator[str]:

@@ -251,7 +251,7 @@ class TestHistory:
     def test_a_full_disk_records_nothing(self, run, target):
         save("a.jl", [{"n": 1}, {"n": 1}])
         command = "unique a.jl --store sqlite:///h.db --namespace n"
-        assert "No space" in run(f"{command} {target} /dev/full", 1).err
+        assert "cannot write /dev/full: No space" in run(f"{command} {target} /dev/full", 1).err
         assert run(command).items == [{"n": 1}]
 
     def test_a_broken_record_records_nothing(self, run):

@@ -73,6 +73,25 @@ def test_a_closed_pipe_ends_quietly_and_records_nothing(run, unbuffered):
     assert run(arguments).items == ITEMS
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a terminal")
+def test_a_terminal_gets_a_progress_bar_and_then_the_summary(run):
+    import termios
+
+    save("a.jl", ITEMS)
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    command = [*PROGRAM, "unique", "a.jl", "-o", "out.jl", "--where"]
+    slow_start = "item['n'] or not __import__('time').sleep(0.6)"
+    subprocess.run([*command, slow_start], stderr=terminal, check=True)
+    shown = b""
+    while not shown.endswith(b"\n"):
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"%|" in shown
+    assert b"\r20,000 records: 20,000 kept" in shown
+
+
 def test_the_commands_start_without_scrapy(run):
     save("a.jl", [{"id": 1, "url": "http://a.example/?utm_id=1"}])
     code = (
