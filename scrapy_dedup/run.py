@@ -61,7 +61,8 @@ class Run:
         self._width = FINGERPRINT_SIZE
         self._due: list[bytes] = []
         self._released: deque[bytes] = deque()
-        self._memory, self._claiming, self._recording = (threading.Lock() for _ in range(3))
+        self._memory, self._claiming = threading.Lock(), threading.Lock()
+        self._recording, self._tidying = threading.Lock(), threading.Lock()
         self._over = threading.Event()
         self._threads: list[threading.Thread] = []
 
@@ -72,6 +73,8 @@ class Run:
         self._repeat(self._pulse)
         if self._store:
             self._repeat(self._catch_up)
+            if self.policy.eager:
+                self._repeat(self._tidy_if_due)
         state = self.history.state()
         self._pulse()
         return state
@@ -194,10 +197,16 @@ class Run:
 
     def _tidy(self, exact: bool) -> None:
         assert self._store
-        with self._recording:
-            added = self.counts["recorded"] - self._tidied_count
+        with self._tidying:
+            recorded = self.counts["recorded"]
+            added = recorded - self._tidied_count
             self.counts["evicted"] += trim(self._store, self.policy.bounds, added, exact=exact)
-            self._tidied, self._tidied_count = time.monotonic(), self.counts["recorded"]
+            self._tidied, self._tidied_count = time.monotonic(), recorded
+
+    def _tidy_if_due(self) -> None:
+        added, limit = self.counts["recorded"] - self._tidied_count, self.policy.bounds.max_items
+        if time.monotonic() - self._tidied > _TIDY_EVERY or (limit and added > limit // 20):
+            self._tidy(exact=False)
 
     def _pulse(self) -> None:
         assert self.history
@@ -212,10 +221,6 @@ class Run:
             self._send_releases()
         if self.policy.eager:
             self._record()
-            added = self.counts["recorded"] - self._tidied_count
-            limit = self.policy.bounds.max_items
-            if time.monotonic() - self._tidied > _TIDY_EVERY or (limit and added > limit // 20):
-                self._tidy(exact=False)
 
     def _repeat(self, task: Callable[[], None]) -> None:
         """Run `task` on a thread of its own, so that no busy event loop or long trim delays it."""
