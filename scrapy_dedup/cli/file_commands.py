@@ -1,6 +1,7 @@
 """The arguments of the commands that work on feed files."""
 
 import argparse
+import gc
 from typing import Any
 
 from scrapy_dedup.cli.flags import add_input_flags, add_rule_flags
@@ -25,7 +26,13 @@ def _action(actions: Any, name: str, summary: str, *examples: str) -> argparse.A
     def run(args: argparse.Namespace) -> None:
         from scrapy_dedup.cli import file_actions  # slow to import, and `-h` should be quick
 
-        getattr(file_actions, name)(args)
+        # A batch is thousands of short-lived lists and dicts, which the collector would rescan.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(20_000)
+        try:
+            getattr(file_actions, name)(args)
+        finally:
+            gc.set_threshold(*thresholds)
 
     parser: argparse.ArgumentParser = actions.add_parser(
         name,
