@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from scrapy_dedup import Deduplicator, Rule
 from tests.files.conftest import save
 
 PRODUCTS = "code,name\n15,Tea\n2,Coffee\n3,Water\n15,Tea-EarlGrey\n15,Tea-Herbal\n15,Tea\n"
@@ -262,3 +263,12 @@ class TestHistory:
         save("a.jl", good)
         run(command)
         assert Path("out.jl").read_text() == good
+
+
+@pytest.mark.parametrize("fields", ["a", "a,b.c"])
+def test_a_history_is_shared_with_the_python_api(run, fields):
+    items = [{"a": f"é{n}", "b.c": "x", "d": n} for n in range(3)]
+    save("a.jl", items[:2])
+    run(f"unique a.jl --fields {fields} --store sqlite:///h.db --namespace n")
+    with Deduplicator(Rule(fields=fields), store="sqlite:///h.db", namespace="n") as dedup:
+        assert list(dedup.filter(items)) == items[2:]
