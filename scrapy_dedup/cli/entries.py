@@ -11,7 +11,7 @@ from scrapy_dedup.cli.histories import forget_since
 from scrapy_dedup.cli.target import Target, find_target
 from scrapy_dedup.cli.terminal import ago, printable, say, timestamp
 from scrapy_dedup.errors import ConfigError
-from scrapy_dedup.history.base import Status
+from scrapy_dedup.history.base import RUN_SIZE, History, Status
 from scrapy_dedup.history.trim import microseconds
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE, describe
 from scrapy_dedup.options import parse_duration
@@ -55,21 +55,20 @@ def run_forget(args: Namespace) -> None:
 
 def run_remember(args: Namespace) -> None:
     target = _target(args)
-    runs: dict[str, Run] = {}
+    histories: dict[str, History] = {}
     read = 0
     with ExitStack() as stack:
         for batch in batches(args, target):
-            if (run := runs.get(batch.history.id)) is None:
-                run = Run(batch.history, Policy(bounds=target.bounds, eager=True))
-                runs[batch.history.id] = run
-                # Records before a broken one were delivered all the same.
-                stack.callback(run.finish, record=True)
+            if batch.history.id not in histories:
+                histories[batch.history.id] = batch.history
+                run = Run(batch.history, Policy(bounds=target.bounds))
+                stack.callback(run.finish, record=True)  # applies the bounds
                 run.start()
+            latest = {identity[:FINGERPRINT_SIZE]: identity for identity in batch.identities}
+            batch.history.record(list(latest.values()), bytes(RUN_SIZE))
             read += len(batch.items)
-            for identity in batch.identities:
-                run.confirm(identity)
     say(f"Read {read:,} records.")
-    for history in (run.history for run in runs.values() if run.history):
+    for history in histories.values():
         items = history.state().items
         say(f"{target.namespace!r} [{describe(history.spec)}] now holds {items:,} items.")
     target.store.close()

@@ -58,7 +58,10 @@ def build_parser(prog: str = "scrapy-dedup") -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None, prog: str = "scrapy-dedup") -> int:
     """Run one action, and return the exit status: 0, 1 for a failure, 2 for wrong usage."""
-    args = build_parser(prog).parse_args(argv)
+    parser = build_parser(prog)
+    args = parser.parse_args(argv)
+    if args.set_first and "set" not in args:
+        parser.error("this action reads no Scrapy settings, so it takes no -s")
     logger = logging.getLogger("scrapy_dedup")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)

@@ -53,8 +53,9 @@ class DedupPipeline:
         self._crawler = crawler
         self._config = config = settings.read_config(crawler.settings)
         if command := hooks.debugging_command():
-            logger.info("`scrapy %s` leaves the history alone.", command)
-        if config.history and not command:
+            logger.info("`scrapy %s` leaves the history alone, and drops nothing.", command)
+            raise NotConfigured
+        if config.history:
             assert crawler.spider
             namespace = settings.read_namespace(crawler.settings, crawler.spider)
             self._session = Session(config, settings.read_store(crawler.settings), namespace)

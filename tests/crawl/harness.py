@@ -46,6 +46,7 @@ class Process:
             folder / f"{name}.{kind}" for kind in ("jl", "stats", "out", "err")
         )
         env = {**os.environ, "PYTHONPATH": str(ROOT), "STATS": str(self._stats), **env}
+        env.pop("PYTHONUNBUFFERED", None)  # it would hide a missing flush
         with self._out.open("w") as out, self._err.open("w") as err:
             self.popen = subprocess.Popen(
                 command, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=out, stderr=err

@@ -40,6 +40,7 @@ def test_suggest_names_the_timestamp_and_the_tracking_parameter(example):
     feeds = []
     for example.day in (0, 1):
         feeds.append(example.crawl([], spider="jobs", DEDUP_ENABLED=False).feed)
+    example.settings.clear()
     advice = example.dedup("suggest", *feeds)
     assert "fetched_at" in advice.out
     assert "utm_campaign" in advice.out

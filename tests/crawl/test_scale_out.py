@@ -30,7 +30,8 @@ from tests.crawl.shop.spiders import Pages
 
 settings = get_project_settings()
 settings["DEDUP_STORE"] = sys.argv[1]
-process = (CrawlerProcess if "select" in settings["TWISTED_REACTOR"] else AsyncCrawlerProcess)(settings)
+kind = CrawlerProcess if "select" in settings["TWISTED_REACTOR"] else AsyncCrawlerProcess
+process = kind(settings)
 for feed, namespace in [("a1.jl", "a"), ("a2.jl", "a"), ("b.jl", "b"), ("broken://c", "c")]:
     own = {"FEEDS": {feed: {"format": "jl"}}, "DEDUP_NAMESPACE": namespace}
     process.crawl(type("Own", (Pages,), {"custom_settings": own}))
@@ -44,7 +45,7 @@ def test_crawlers_in_one_process_do_not_disturb_each_other(each_store):
     assert sorted(ids(each_store.read("a?.jl"))) == list(range(300)), done.log
     assert each_store.read("b.jl") == numbered(300)
     found = {history["namespace"]: history["items"] for history in each_store.histories()}
-    assert found == {"a": 300, "b": 300}
+    assert found == {"a": 300, "b": 300, "c": 0}
 
 
 @pytest.mark.slow

@@ -1,0 +1,75 @@
+"""One timed crawl, in a process of its own: `python -m benchmarks.spider OPTIONS_AS_JSON`.
+
+Pages are data: URLs, so no network time hides what a pipeline costs.
+"""
+
+import asyncio
+import json
+import sys
+import time
+from pathlib import Path
+
+import scrapy
+from redis import Redis
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.exceptions import DropItem
+
+from benchmarks.engine import nested_item, recipe_hash
+
+
+class Recipe:
+    """What people write today, in its best form: hiredis, and drops logged at DEBUG."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        pipeline = cls()
+        pipeline.client = Redis.from_url(crawler.settings["DEDUP_STORE"])
+        return pipeline
+
+    def process_item(self, item):
+        if not self.client.sadd("recipe", recipe_hash(item)):
+            raise DropItem("seen", log_level="DEBUG")
+        return item
+
+
+class Listings(scrapy.Spider):
+    name = "listings"
+    stall = 0.0
+
+    async def start(self):
+        self.watcher = asyncio.create_task(self.watch_the_loop())
+        for first in range(0, self.items, self.per_page or 1):
+            if not self.per_page:
+                yield nested_item(first)
+            else:
+                meta = {"dedup_item": {"id": first}} if self.skip else None
+                yield scrapy.Request(f"data:,{first}", dont_filter=True, meta=meta)
+
+    def parse(self, response):
+        first = int(response.text)
+        return map(nested_item, range(first, first + self.per_page))
+
+    async def watch_the_loop(self):
+        while True:
+            began = time.perf_counter()
+            await asyncio.sleep(0.02)
+            self.stall = max(self.stall, time.perf_counter() - began - 0.02)
+
+
+def peak_megabytes():
+    """Of this process alone. getrusage would count the parent's too."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    options = json.loads(sys.argv[1])
+    quiet = {"LOG_LEVEL": "INFO", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
+    process = AsyncCrawlerProcess(quiet | options.pop("settings"))
+    crawler = process.create_crawler(Listings)
+    # From the engine's first component to the end: opening the store and the commit count.
+    began = time.perf_counter()
+    process.crawl(crawler, **options)
+    process.start()
+    seconds = time.perf_counter() - began
+    print(json.dumps([seconds, crawler.spider.stall * 1000, peak_megabytes()]))
