@@ -18,6 +18,7 @@ from scrapy_dedup.errors import ConfigError, DedupError, StoreError
 from scrapy_dedup.history.base import Status, logger
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
+CLOSING_STATS = ("recorded", "undelivered", "evicted")
 _REASONS = {
     Status.SEEN: "Seen before",
     Status.REPEAT: "Repeated within this run",
@@ -212,7 +213,7 @@ class DedupPipeline:
     def _report(self) -> None:
         stats, counts = self._crawler.stats, self._session.counts()
         counts["undelivered"] = counts["claimed"] - counts["recorded"]
-        for name in ("recorded", "undelivered", "evicted"):
+        for name in CLOSING_STATS:
             if counts[name]:
                 stats.set_value(f"dedup/{name}", counts[name])
         for lane in self._session.lanes:
