@@ -29,7 +29,7 @@ def commands(page):
 
 
 def pages(having):
-    return pytest.mark.parametrize("page", filter(having, PAGES), ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", list(filter(having, PAGES)), ids=lambda page: page.name)
 
 
 def text_of(*names):

@@ -28,7 +28,9 @@ def name_of(path):
 def test_a_module_imports_only_its_own_layer_and_earlier_ones(path):
     layer = name_of(path).split("/")[0]
     allowed = LAYERS[: LAYERS.index(layer) + 1]
-    assert [name for name in imports(path) if name[0] == PACKAGE.name and name[1] not in allowed] == []
+    assert [
+        name for name in imports(path) if name[0] == PACKAGE.name and name[1] not in allowed
+    ] == []
 
 
 def test_only_the_crawl_and_the_project_look_up_know_scrapy():
@@ -37,4 +39,7 @@ def test_only_the_crawl_and_the_project_look_up_know_scrapy():
         for path in MODULES
         if any(name[0] in ("scrapy", "twisted") for name in imports(path))
     }
-    assert {name for name in users if not name.startswith("crawl/")} == {"cli/command", "cli/project"}
+    assert {name for name in users if not name.startswith("crawl/")} == {
+        "cli/command",
+        "cli/project",
+    }
