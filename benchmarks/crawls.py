@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.engine import OURS, RECIPE
+from example_project import board
 from tests.servers import Relay
 
 BARE = "no pipeline"
@@ -17,11 +18,12 @@ PIPELINES = {BARE: None, RECIPE: "benchmarks.spider.Recipe", OURS: "scrapy_dedup
 class Case(NamedTuple):
     title: str
     store: str = "redis"
-    items: int = 100_000
+    items: int = 30_000
     per_page: int = 100
     """With 0 the items come from start()."""
     repeat: bool = False
     skip: bool = False
+    http: bool = False
     settings: dict = {}
     peers: tuple = (BARE,)
 
@@ -30,33 +32,33 @@ KEYED = {"DEDUP_FIELDS": ["id"]}
 CASES = [
     Case("first, 100 a page, Redis", peers=(BARE, RECIPE)),
     Case("first, 100 a page, SQLite", "sqlite"),
-    Case("first, 1 a page, Redis", items=10_000, per_page=1, peers=(BARE, RECIPE)),
-    Case("first, 1 a page, SQLite", "sqlite", items=10_000, per_page=1),
+    Case("first, 1 a page, Redis", items=5_000, per_page=1, peers=(BARE, RECIPE)),
+    Case("first, 1 a page, SQLite", "sqlite", items=5_000, per_page=1),
+    Case("first, 1 a page over HTTP, Redis", items=2_000, per_page=1, http=True),
     Case("repeat, Redis", repeat=True, peers=(BARE, RECIPE)),
     Case("repeat, SQLite", "sqlite", repeat=True),
-    Case("first, Redis 1 ms away", "far", items=20_000, peers=(BARE, RECIPE)),
-    Case("first, no history", items=30_000, settings={"DEDUP_HISTORY": False}),
-    Case("first, commit by item", items=30_000, settings={"DEDUP_COMMIT": "item"}),
+    Case("first, Redis 1 ms away", "far", items=10_000, peers=(BARE, RECIPE)),
+    Case("first, no history", settings={"DEDUP_HISTORY": False}),
+    Case("first, commit by item", settings={"DEDUP_COMMIT": "item"}),
     Case(
         "first, watch and both stamps",
-        items=30_000,
         settings={**KEYED, "DEDUP_WATCH": "*", "DEDUP_STATUS_FIELD": "s", "DEDUP_HASH_FIELD": "h"},
     ),
-    Case("first, items from start()", items=20_000, per_page=0),
-    Case("repeat, pages skipped", items=10_000, per_page=1, repeat=True, skip=True, settings=KEYED),
+    Case("first, items from start()", per_page=0),
+    Case("repeat, pages skipped", items=5_000, per_page=1, repeat=True, skip=True, settings=KEYED),
 ]
 
 
 def measure(server, rounds, cases=CASES):
     """{row: {contender: samples}}, in items a second, then stalls and memory of the first case."""
     rows = {}
-    with Relay(server.port, delay=0.001) as relay:
+    with Relay(server.port, delay=0.001) as relay, board.serve(lambda: 0) as site:
         for case in cases:
             samples = {name: [] for name in (*case.peers, OURS)}
             for _ in range(rounds):
                 for name in samples:
                     server.client().flushall()
-                    samples[name].append(_run(case, name, server.url, relay.url))
+                    samples[name].append(_run(case, name, server.url, relay.url, site))
             figures = {"": lambda sample, case=case: case.items / sample[0]}
             if case in CASES[:2]:
                 figures[", longest stall of the event loop, ms"] = lambda sample: sample[1]
@@ -67,7 +69,7 @@ def measure(server, rounds, cases=CASES):
     return rows
 
 
-def _run(case, name, near, far):
+def _run(case, name, near, far, site):
     with TemporaryDirectory() as folder:
         feed = Path(folder, "feed.jl")
         stores = {"redis": near, "far": far, "sqlite": f"sqlite:///{folder}/history.db"}
@@ -78,6 +80,7 @@ def _run(case, name, near, far):
             **case.settings,
         }
         options = {"items": case.items, "per_page": case.per_page, "skip": case.skip}
+        options["site"] = site if case.http else None
         command = [sys.executable, "-m", "benchmarks.spider"]
         command.append(json.dumps({**options, "settings": settings}))
         for expected in [case.items, 0] if case.repeat and name != BARE else [case.items]:

@@ -1,6 +1,6 @@
 """One timed crawl, in a process of its own: `python -m benchmarks.spider OPTIONS_AS_JSON`.
 
-Pages are data: URLs, so no network time hides what a pipeline costs.
+Without a `site`, pages are data: URLs, so nothing hides what a pipeline costs.
 """
 
 import asyncio
@@ -34,6 +34,7 @@ class Recipe:
 
 class Listings(scrapy.Spider):
     name = "listings"
+    site = None
     stall = 0.0
 
     async def start(self):
@@ -43,10 +44,12 @@ class Listings(scrapy.Spider):
                 yield nested_item(first)
             else:
                 meta = {"dedup_item": {"id": first}} if self.skip else None
-                yield scrapy.Request(f"data:,{first}", dont_filter=True, meta=meta)
+                url = f"{self.site}/jobs?page=1" if self.site else "data:,"
+                yield scrapy.Request(url, dont_filter=True, meta=meta, cb_kwargs={"first": first})
 
-    def parse(self, response):
-        first = int(response.text)
+    def parse(self, response, first):
+        if self.site:
+            assert response.css("li.job a::text").getall()
         return map(nested_item, range(first, first + self.per_page))
 
     async def watch_the_loop(self):

@@ -1,7 +1,10 @@
 """Asking the store from the event loop: many questions in one call, on a thread, in order."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import gc
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Generic, TypeVar
 
 from scrapy.utils.asyncio import run_in_thread, sleep
@@ -10,8 +13,10 @@ from twisted.internet.defer import Deferred
 
 from scrapy_dedup.history.base import BATCH
 
-_WINDOW = 0.005
-"""Seconds for which a small batch waits for company. A call costs as much as twenty items."""
+_PAUSES = (0.002, 0.006, 0.012)
+"""Seconds for which a small batch waits for company. A call costs as much as fifty items."""
+_SWITCH_INTERVAL = 0.0001
+_YOUNG_OBJECTS = 20_000
 _Question = TypeVar("_Question")
 _Answer = TypeVar("_Answer")
 
@@ -55,17 +60,40 @@ class Batcher(Generic[_Question, _Answer]):
         return sleeper
 
     async def _drain(self) -> None:
-        await sleep(0)
         while self._questions:
-            if len(self._questions) < self._enough:
-                await sleep(_WINDOW)
-            questions, waiters = self._questions[:BATCH], self._waiters[:BATCH]
-            del self._questions[:BATCH], self._waiters[:BATCH]
-            answers: Sequence[_Answer | Exception]
-            try:
-                answers = await run_in_thread(self._answer, questions)
-            except Exception as error:
-                answers = [error] * len(questions)
-            for sleeper, answer in zip(waiters, answers, strict=True):
-                wake(sleeper, answer)
+            with _making_way():
+                for pause in _PAUSES:
+                    if len(self._questions) < self._enough:
+                        await sleep(pause)
+                await self._answer_some()
+                await sleep(0)  # the askers move on, and free what they held
         self._draining = None
+
+    async def _answer_some(self) -> None:
+        questions, waiters = self._questions[:BATCH], self._waiters[:BATCH]
+        del self._questions[:BATCH], self._waiters[:BATCH]
+        answers: Sequence[_Answer | Exception]
+        try:
+            answers = await run_in_thread(self._answer, questions)
+        except Exception as error:
+            answers = [error] * len(questions)
+        for sleeper, answer in zip(waiters, answers, strict=True):
+            wake(sleeper, answer)
+
+
+@contextmanager
+def _making_way() -> Iterator[None]:
+    """Keep the interpreter from punishing a batch for waiting. Both changes end with the block.
+
+    A busy event loop starves other threads of the GIL, so items would pile up by the thousand.
+    And the collector would take waiting items for long-lived, and scan the whole heap for them.
+    """
+    interval, threshold = sys.getswitchinterval(), gc.get_threshold()[0]
+    with ExitStack() as undo:
+        if interval > _SWITCH_INTERVAL:
+            sys.setswitchinterval(_SWITCH_INTERVAL)
+            undo.callback(sys.setswitchinterval, interval)
+        if 0 < threshold < _YOUNG_OBJECTS:
+            gc.set_threshold(_YOUNG_OBJECTS)
+            undo.callback(gc.set_threshold, threshold)
+        yield

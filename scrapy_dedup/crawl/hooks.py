@@ -24,6 +24,7 @@ Settle = Callable[[bool], None]
 
 _NEEDED = (
     "engine.scraper.start_itemproc_async",
+    "engine.scraper.slot.itemproc_size",
     "engine.scraper.itemproc.close_spider_async",
     "engine.downloader.middleware.download_async",
     "engine._slot.nextcall.schedule",
@@ -102,9 +103,10 @@ class Hooks:
             _followers.reset(token)
             while followers:
                 followers.pop()(False)
-            if response is None and self._engine._slot:
+            engine = self._engine
+            if response is None and engine._slot and not engine.scraper.slot.itemproc_size:
                 # Or the engine notices the last item from start() only at its next heartbeat.
-                self._engine._slot.nextcall.schedule()
+                engine._slot.nextcall.schedule()
 
     async def _on_close_pipelines(self) -> None:
         await self._close_pipelines()

@@ -62,7 +62,7 @@ class DedupPipeline:
             self._session = Session(config, settings.read_store(crawler.settings), namespace)
         else:
             self._session = Session(config, None, "")
-        enough = min(20, crawler.settings.getint("CONCURRENT_ITEMS"))
+        enough = min(50, crawler.settings.getint("CONCURRENT_ITEMS"))
         self._batcher = Batcher(self._session.claim, enough=enough)
         self._opened = self._stopping = False
         self._store_error: StoreError | None = None

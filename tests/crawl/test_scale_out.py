@@ -23,7 +23,7 @@ def test_eight_processes_deliver_each_item_once(each_store):
 
 
 IN_ONE_PROCESS = """
-import sys
+import gc, sys
 from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess
 from scrapy.utils.project import get_project_settings
 from tests.crawl.shop.spiders import Pages
@@ -35,7 +35,9 @@ process = kind(settings)
 for feed, namespace in [("a1.jl", "a"), ("a2.jl", "a"), ("b.jl", "b"), ("broken://c", "c")]:
     own = {"FEEDS": {feed: {"format": "jl"}}, "DEDUP_NAMESPACE": namespace}
     process.crawl(type("Own", (Pages,), {"custom_settings": own}))
+before = gc.get_threshold(), sys.getswitchinterval()
 process.start()
+print(before == (gc.get_threshold(), sys.getswitchinterval()))
 """
 
 
@@ -46,6 +48,7 @@ def test_crawlers_in_one_process_do_not_disturb_each_other(each_store):
     assert each_store.read("b.jl") == numbered(300)
     found = {history["namespace"]: history["items"] for history in each_store.histories()}
     assert found == {"a": 300, "b": 300, "c": 0}
+    assert done.out == "True\n", "the interpreter's settings were not put back"
 
 
 @pytest.mark.slow
