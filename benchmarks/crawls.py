@@ -37,7 +37,7 @@ CASES = [
     Case("first, 1 a page over HTTP, Redis", items=2_000, per_page=1, http=True),
     Case("repeat, Redis", repeat=True, peers=(BARE, RECIPE)),
     Case("repeat, SQLite", "sqlite", repeat=True),
-    Case("first, Redis 1 ms away", "far", items=10_000, peers=(BARE, RECIPE)),
+    Case("first, Redis 1 ms away", "far", items=20_000, peers=(BARE, RECIPE)),
     Case("first, no history", settings={"DEDUP_HISTORY": False}),
     Case("first, commit by item", settings={"DEDUP_COMMIT": "item"}),
     Case(
@@ -65,7 +65,7 @@ def measure(server, rounds, cases=CASES):
                 figures[", peak MB"] = lambda sample: sample[2]
             for suffix, figure in figures.items():
                 row = {name: list(map(figure, values)) for name, values in samples.items()}
-                rows[f"Crawl: {case.title}{suffix}"] = row
+                rows[f"{case.title}{suffix}"] = row
     return rows
 
 

@@ -99,7 +99,7 @@ def fingerprints(rounds):
         return len(items) / spent
 
     return {
-        f"Fingerprint: {title}": _interleave(
+        title: _interleave(
             rounds,
             {
                 RECIPE: partial(rate, recipe_hash, items),
@@ -130,7 +130,7 @@ def filtering(redis_url, rounds, count=20_000):
         return count / spent
 
     return {
-        f"Deduplicator.filter: {title}": _interleave(
+        title: _interleave(
             rounds, {RECIPE: partial(rate, recipe, repeat), OURS: partial(rate, ours, repeat)}
         )
         for title, repeat in [("all new", False), ("all seen", True)]

@@ -1,12 +1,8 @@
-"""`unique` by one key beside pandas and polars: wall time and peak memory of whole processes.
-
-Run `python -m benchmarks.files [ROWS [ROUNDS]]` for these rows alone.
-"""
+"""`unique` by one key beside pandas and polars: wall time and peak memory of whole processes."""
 
 import csv
 import json
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -45,7 +41,7 @@ PROGRAMS = {
 _LAUNCHER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run([sys.executable, "-c", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - began, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
 """
@@ -62,7 +58,8 @@ def measure(rows: int, rounds: int) -> dict[str, dict[str, list[float]]]:
             peaks = results[f"unique, {title}, peak MB"] = {name: [] for name in PROGRAMS}
             for _ in range(rounds):
                 for name, programs in PROGRAMS.items():
-                    seconds, megabytes = _run(programs[suffix], source, target)
+                    code = f"import sys\nsource, target = sys.argv[1:]\n{programs[suffix]}"
+                    seconds, megabytes = run_python("-c", code, source, target)
                     if _positions(target) != expected:
                         raise AssertionError(f"{name} kept the wrong {title} records")
                     target.unlink()
@@ -100,10 +97,10 @@ def _listings(rows: int) -> Iterator[dict]:
         }
 
 
-def _run(program: str, source: Path, target: Path) -> tuple[float, float]:
-    code = f"import sys\nsource, target = sys.argv[1:]\n{program}"
-    command = [sys.executable, "-c", _LAUNCHER, code, str(source), str(target)]
-    done = subprocess.run(command, capture_output=True, text=True)
+def run_python(*arguments: object, folder: str | None = None) -> tuple[float, float]:
+    """The seconds and peak megabytes of one process."""
+    command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
     if done.returncode:
         raise RuntimeError(done.stderr)
     seconds, megabytes = map(float, done.stdout.split())
@@ -114,10 +111,3 @@ def _positions(path: Path) -> list[int]:
     with path.open(encoding="utf-8", newline="") as file:
         items = csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file)
         return [int(item["position"]) for item in items]
-
-
-if __name__ == "__main__":
-    given = [int(argument) for argument in sys.argv[1:]]
-    for row, samples in measure(*given, *(1_000_000, 3)[len(given) :]).items():
-        medians = (f"{name} {statistics.median(values):.2f}" for name, values in samples.items())
-        print(f"{row}: {', '.join(medians)}")
