@@ -186,10 +186,12 @@ class Reader:
 
 
 def _items(columns: list[str], rows: _Rows, names: Names) -> list[Item]:
-    if names is not None and len(names) == 1 and (name := names[0]) in columns:
-        place = columns.index(name)
-        return [{name: row[place]} for row in rows]
-    return list(map(dict, map(zip, repeat(columns), rows)))
+    if not names or not {*names} <= {*columns}:
+        return list(map(dict, map(zip, repeat(columns), rows)))
+    pick = itemgetter(*map(columns.index, names))
+    if len(names) == 1:
+        return [{names[0]: cell} for cell in map(pick, rows)]
+    return list(map(dict, map(zip, repeat(names), map(pick, rows))))
 
 
 def _clean(cell: str) -> str:

@@ -42,6 +42,8 @@ class Keys:
             yield batch
 
     def identify(self, batch: Batch) -> list[bytes]:
+        if identities := self.rule.identify_flat(batch.parse(self._needed)):
+            return identities
         identify = self.rule.identify
         try:
             results = list(map(identify, batch.parse(self._needed)))

@@ -7,9 +7,11 @@ types. These bytes are part of the stored format: see docs/format.md.
 import datetime as dt
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum, IntEnum
 from functools import lru_cache
+from itertools import chain
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -66,6 +68,14 @@ def encode(value: Any) -> bytes:
             f"Cannot fingerprint {repr(path) if path else 'the key'}: {unfit.problem}. "
             "Exclude that path, or convert it with a normaliser."
         ) from None
+
+
+def encode_flat(records: list[dict[str, Any]]) -> list[bytes] | None:
+    """`encode` for each record, in bulk. None unless all values are ordinary text and integers."""
+    if {str, int}.issuperset(map(type, chain.from_iterable(map(dict.values, records)))):
+        with suppress(OverflowError, TypeError, UnicodeEncodeError):
+            return list(map(_pack, records))
+    return None
 
 
 def _form(value: Any, depth: int, trusted: frozenset[type]) -> Any:

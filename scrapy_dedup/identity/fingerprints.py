@@ -5,7 +5,7 @@ from struct import Struct
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
 _LOAD = 24
-_START = 4096
+_START = 65_536
 _PACKED = Struct(f"{FINGERPRINT_SIZE}s")
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
+from itertools import chain
 from typing import Any
 
 from scrapy_dedup.errors import ConfigError, ItemError, closest
 from scrapy_dedup.identity import functions, normalizers, paths
-from scrapy_dedup.identity.canonical import encode
+from scrapy_dedup.identity.canonical import encode, encode_flat
 from scrapy_dedup.identity.items import as_dict
 
 FINGERPRINT_SIZE = 16
@@ -92,6 +93,21 @@ class Rule:
         if self.watch:
             identity += blake2b(encode(self.watched(item))).digest()[:DIGEST_SIZE]
         return identity, missing
+
+    def identify_flat(self, records: list[dict[str, Any]]) -> list[bytes] | None:
+        """A short cut for files: the identities of flat records that are just their whole key."""
+        if not self._as_it_is:
+            fields = {*self.fields} - {"*"}
+            if self._key_edits or self.watch or not fields or len(fields) < len(self.fields):
+                return None
+            if {*map(len, records)} != {len(fields)} or {*chain.from_iterable(records)} != fields:
+                return None
+        if (encoded := encode_flat(records)) is None:
+            return None
+        values = chain.from_iterable(map(dict.values, records))
+        if self.fields and not all(map(str.strip, map(str, values))):
+            return None
+        return [blake2b(data).digest()[:FINGERPRINT_SIZE] for data in encoded]
 
     def compared(self, item: Any) -> tuple[Any, str | None]:
         """The values behind the fingerprint, and the part of the key that is missing, if any."""

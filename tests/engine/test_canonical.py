@@ -3,12 +3,15 @@
 import datetime as dt
 from decimal import Decimal
 from fractions import Fraction
+from itertools import product
 from random import Random
 
 import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scrapy_dedup import Rule
+from scrapy_dedup.identity import fingerprints
 from scrapy_dedup.identity.canonical import encode
 from scrapy_dedup.identity.fingerprints import FingerprintSet
 
@@ -98,7 +101,33 @@ def test_a_value_has_the_same_bytes_beside_a_rare_one(value):
     msgspec.msgpack.decode(encode(value))
 
 
-def test_the_fingerprint_set_behaves_as_a_set_while_it_grows():
+RULES = [
+    *(Rule(fields=fields) for fields in ([], ["a"], ["a", "a.b"], ["a", "*"])),
+    Rule(exclude=["a"]),
+    Rule(key=len),
+    Rule(fields=["a"], watch=["a.b"]),
+    Rule(fields=["a"], normalize={"*": "casefold"}),
+]
+
+
+def test_the_short_cut_for_flat_records_agrees_with_the_rule():
+    values = ["X", " ", "\ud800", 0, 7, 2**70, 1.0, True, None, [], {"b": 1}]
+    records = [
+        dict(zip(names, row, strict=True))
+        for names in (["a"], ["b"], ["a", "a.b"], ["a.b", "a"], ["a", "*"])
+        for row in product(values, repeat=len(names))
+    ]
+    taken = set()
+    for rule, record in product(RULES, records):
+        for batch in ([record], [{"a": "X"}, record]):
+            if (identities := rule.identify_flat(batch)) is not None:
+                assert [(each, None) for each in identities] == list(map(rule.identify, batch))
+                taken.add(rule)
+    assert taken == set(RULES[:3])
+
+
+def test_the_fingerprint_set_behaves_as_a_set_while_it_grows(monkeypatch):
+    monkeypatch.setattr(fingerprints, "_START", 64)
     random, packed, plain = Random(0), FingerprintSet(), set()
     pool = [random.randbytes(16) for _ in range(300_000)]
     for fingerprint in random.choices(pool, k=500_000):
