@@ -14,6 +14,7 @@ from scrapy_dedup.crawl.batcher import Batcher, waiter
 from scrapy_dedup.crawl.lanes import Lane, Passage
 from scrapy_dedup.crawl.session import Session
 from scrapy_dedup.crawl.skipping import META_KEY, Skipper
+from scrapy_dedup.crawl.snapshots import Snapshots
 from scrapy_dedup.errors import ConfigError, DedupError, StoreError
 from scrapy_dedup.history.base import Status, logger
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
@@ -64,6 +65,7 @@ class DedupPipeline:
             self._session = Session(config, None, "")
         enough = min(50, crawler.settings.getint("CONCURRENT_ITEMS"))
         self._batcher = Batcher(self._session.claim, enough=enough)
+        self._snapshots = Snapshots()
         self._opened = self._stopping = False
         self._store_error: StoreError | None = None
 
@@ -94,9 +96,10 @@ class DedupPipeline:
     async def process_item(self, item: Any) -> Any:
         if self._stopping:
             raise Withheld
+        snapshot = self._snapshots.take(item)
         if (lane := self._session.by_class[type(item)]) is None:
             await self._keep_place()
-            return item
+            return self._snapshots.restore(item, snapshot)
         try:
             identity, complete = lane.identify(item)
         except ConfigError as error:
@@ -118,6 +121,7 @@ class DedupPipeline:
 
         if mode == "baseline" or (mode != "tag" and status in (Status.SEEN, Status.REPEAT)):
             raise DuplicateItem(status, fingerprint)
+        item = self._snapshots.restore(item, snapshot)
         if field := self._config.status_field:
             self._stamp(item, "DEDUP_STATUS_FIELD", field, status.value)
         if field := self._config.hash_field:

@@ -46,6 +46,15 @@ def test_items_keep_their_order(project, spider):
     assert run.stats == {"new": 1200, "recorded": 1200}
 
 
+@pytest.mark.parametrize("kind", ["dict", "Product", "Frozen"])
+def test_an_object_that_is_refilled_while_it_waits_is_delivered_as_it_was_yielded(project, kind):
+    items = [{"id": [number]} for number in range(12)]
+    for item in items[1:] if kind != "Frozen" else ():
+        item["name"] = f"name {item['id']}"
+    run = project.crawl([{**item, "class": kind} for item in items], spider="refiller")
+    assert run.items == items
+
+
 def test_items_from_start_do_not_wait_for_the_engines_heartbeat(project):
     script = (
         "from scrapy.core.engine import ExecutionEngine\n"

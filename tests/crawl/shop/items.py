@@ -19,6 +19,11 @@ class Review:
     text: str = ""
 
 
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    id: list
+
+
 @attrs.define
 class Stamped:
     id: int

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import scrapy
+from itemadapter import ItemAdapter
 from scrapy.utils.asyncio import sleep
 
 from tests.crawl.shop.items import build
@@ -51,6 +52,23 @@ class Starter(Pages):
         for page in json.loads(Path(self.source).read_text()):
             for fields in page:
                 yield build(fields)
+
+
+class Refiller(Pages):
+    """Yields one object again and again, with the values of each item in turn."""
+
+    name = "refiller"
+
+    async def start(self):
+        (page,) = json.loads(Path(self.source).read_text())
+        item = build(page[0])
+        fields = ItemAdapter(item)
+        for each in page:
+            fields["id"][0] = each["id"][0]
+            if "name" in each:
+                fields["name"] = each["name"]
+            yield item
+            await sleep(0.005)
 
 
 class Resumable(Pages):
