@@ -35,7 +35,8 @@ def unique(args: Namespace) -> None:
     dedup = _deduplicator(args, rule)
     if args.duplicates and _place(args.duplicates) == _place(args.output or "-"):
         raise ConfigError(f"--duplicates {args.duplicates} is the output too. Name another file.")
-    feed, keys = _feed(args), Keys(rule, [column.path for column in columns])
+    feed = _feed(args)
+    keys = Keys(feed, rule, [column.path for column in columns])
     by_rule = rule if args.sort or (args.merge and not columns) else None
     counts = uniquing.unique(
         feed,
@@ -56,27 +57,30 @@ def unique(args: Namespace) -> None:
 def mark(args: Namespace) -> None:
     within = dict(_limit("--within", text, "price=0.5", 0, None) for text in args.within)
     similar = dict(_limit("--similar", text, "name=90", 1, 100) for text in args.similar)
-    keys, near = Keys(flags.rule_from(args), [*within, *similar]), None
+    rule, near = flags.rule_from(args), None
     if within or similar or args.match is not None:
         from scrapy_dedup.files.near import Nearness  # numpy is slow to import
 
         near = Nearness(
             _view(args),
-            keyed=bool(keys.rule.selective or args.exclude or args.fields),
+            keyed=bool(rule.selective or args.exclude or args.fields),
             within=within,
             similar={path: float(score) for path, score in similar.items()},
             match=None if args.match is None else Expression("--match", args.match, "a, b"),
         )
-    counts = marking.mark(_feed(args), keys, near, output=args.output, prefix=args.prefix)
+    feed = _feed(args)
+    keys = Keys(feed, rule, [*within, *similar])
+    counts = marking.mark(feed, keys, near, output=args.output, prefix=args.prefix)
     grouped = f"{keys.read - counts.unique:,} in {_count(counts.groups, 'group')}"
     say(f"{_count(keys.read)}: {counts.unique:,} unique, {grouped}.")
 
 
 def diff(args: Namespace) -> None:
     rule = flags.rule_from(args)
+    feed = flags.feed_from(args, [args.old, args.new])
     counts: Counter[str] = Counter()
     with open_text(args.output) as write:
-        for found in diffing.diff(flags.feed_from(args, [args.old, args.new]), Keys(rule)):
+        for found in diffing.diff(feed, Keys(feed, rule)):
             counts[found.status] += 1
             lines = [_as_json(found)] if args.json else map(printable, _as_text(found, rule))
             write("".join(f"{line}\n" for line in lines))

@@ -4,7 +4,7 @@ import argparse
 import gc
 from typing import Any
 
-from scrapy_dedup.cli.flags import add_input_flags, add_rule_flags
+from scrapy_dedup.cli.flags import add_action, add_input_flags, add_rule_flags
 
 _FILES = "JSON Lines, JSON, CSV or TSV, plain or gz/bz2/xz; - is stdin, the default"
 
@@ -34,15 +34,7 @@ def _action(actions: Any, name: str, summary: str, *examples: str) -> argparse.A
         finally:
             gc.set_threshold(*thresholds)
 
-    parser: argparse.ArgumentParser = actions.add_parser(
-        name,
-        help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
-        epilog="examples:\n" + "\n".join(f"  %(prog)s {example}" for example in examples),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.set_defaults(run=run)
-    return parser
+    return add_action(actions, name, run, summary, *examples)
 
 
 def _unique(actions: Any) -> argparse.ArgumentParser:

@@ -1,9 +1,9 @@
-"""Flags that several actions share: what makes two records the same, and how to read files."""
+"""What several actions share: what makes two records the same, and how to read files."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from scrapy_dedup.cli.terminal import progress
@@ -12,6 +12,20 @@ from scrapy_dedup.errors import ConfigError
 if TYPE_CHECKING:
     from scrapy_dedup.files.feed import Feed
     from scrapy_dedup.identity.rule import Rule
+
+
+def add_action(
+    actions: Any, name: str, run: Callable[[argparse.Namespace], None], summary: str, *examples: str
+) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = actions.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="examples:" + "".join(f"\n  %(prog)s {example}" for example in examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(run=run)
+    return parser
 
 
 def add_rule_flags(parser: argparse.ArgumentParser, *, watch: bool = True) -> None:

@@ -4,25 +4,18 @@ import argparse
 from importlib import import_module
 from typing import Any
 
-from scrapy_dedup.cli.flags import add_input_flags, add_rule_flags
+from scrapy_dedup.cli.flags import add_action, add_input_flags, add_rule_flags
 
 
 def register(actions: Any) -> None:
     """Add these commands to the parser."""
 
     def add(name: str, module: str, summary: str, *examples: str) -> argparse.ArgumentParser:
-        parser: argparse.ArgumentParser = actions.add_parser(
-            name,
-            help=summary,
-            description=f"{summary[0].upper()}{summary[1:]}.",
-            epilog="examples:" + "".join(f"\n  %(prog)s {example}" for example in examples),
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
-        # Imported on use, to keep every other command's start quick.
-        parser.set_defaults(
-            run=lambda args: getattr(import_module(f"{__package__}.{module}"), f"run_{name}")(args)
-        )
-        return parser
+        def run(args: argparse.Namespace) -> None:
+            # Imported on use, to keep every other command's start quick.
+            getattr(import_module(f"{__package__}.{module}"), f"run_{name}")(args)
+
+        return add_action(actions, name, run, summary, *examples)
 
     parser = add("list", "histories", "show what is remembered", "", "jobs --json")
     _add_target(parser)

@@ -96,8 +96,8 @@ class DedupPipeline:
     async def process_item(self, item: Any) -> Any:
         if self._stopping:
             raise Withheld
-        snapshot = self._snapshots.take(item)
         if (lane := self._session.by_class[type(item)]) is None:
+            snapshot = self._snapshots.take(item)
             await self._keep_place()
             return self._snapshots.restore(item, snapshot)
         try:
@@ -107,6 +107,8 @@ class DedupPipeline:
         if not complete:
             self._count(lane, "incomplete_key")
         fingerprint, mode = identity[:FINGERPRINT_SIZE], self._config.mode
+        may_wait = self._session.store or fingerprint in lane.in_flight
+        snapshot = self._snapshots.take(item) if may_wait else {}
 
         while mode != "tag" and (first := lane.in_flight.get(fingerprint)):
             first.waiters.append(outcome := waiter())
@@ -121,7 +123,8 @@ class DedupPipeline:
 
         if mode == "baseline" or (mode != "tag" and status in (Status.SEEN, Status.REPEAT)):
             raise DuplicateItem(status, fingerprint)
-        item = self._snapshots.restore(item, snapshot)
+        if may_wait:
+            item = self._snapshots.restore(item, snapshot)
         if field := self._config.status_field:
             self._stamp(item, "DEDUP_STATUS_FIELD", field, status.value)
         if field := self._config.hash_field:

@@ -39,6 +39,13 @@ class Table:
         self.columns += [name for name in names if name not in self.columns]
         return [self.columns.index(name) for name in names]
 
+    def respell(self, wanted: Sequence[str]) -> None:
+        """Give each of these names to the one column that has it in another letter case."""
+        for name in wanted:
+            alike = [column for column in self.columns if _fold(column) == _fold(name)]
+            if len(alike) == 1 and alike[0] not in wanted:
+                self.columns[self.columns.index(alike[0])] = name
+
     def top(self, extra: Sequence[str]) -> str:
         """The first input's titles and header, with the columns that came since."""
         added = [*self.columns[len(self._start.header) :], *extra]

@@ -8,6 +8,7 @@ from typing import Any
 
 from scrapy_dedup import advice
 from scrapy_dedup.errors import ItemError, closest
+from scrapy_dedup.files.feed import Feed
 from scrapy_dedup.files.records import Batch, InputError, Names, broken
 from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.rule import Rule
@@ -20,11 +21,13 @@ _NAMES_LISTED = 500
 class Keys:
     """Pass every batch through `watch`, `identify` those that count, and `check` at the end."""
 
-    def __init__(self, rule: Rule, other_paths: Iterable[str] = ()) -> None:
+    def __init__(self, feed: Feed, rule: Rule, other_paths: Iterable[str] = ()) -> None:
         self.rule = rule
         named = [*rule.fields, *rule.exclude, *rule.spec.get("normalize", ()), *rule.watch]
         self.unmatched = list(dict.fromkeys([*named, *other_paths]))
         """The paths that no record has had so far."""
+        if feed.table:
+            feed.table.respell(self.unmatched)
         self.read = 0
         self._needed = _top_level([*rule.fields, *rule.watch]) if rule.fields else None
         self._real: dict[str, None] = {}

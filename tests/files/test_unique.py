@@ -126,6 +126,14 @@ def test_a_path_may_be_null_throughout_or_appear_late(run):
     assert run("unique a.jl --fields late").items == items[:-1]
 
 
+def test_a_column_is_found_in_any_letter_case_unless_that_is_ambiguous(run):
+    save("a.csv", "CODE,NAME\n1,b\n1,a\n")
+    assert run("unique a.csv --fields code --sort-by Name").out == "CODE,NAME\n1,a\n"
+    save("b.csv", "CODE,Code\n1,b\n1,a\n")
+    assert len(run("unique b.csv --fields Code").rows) == 2
+    assert "no record has 'code'" in run("unique b.csv --fields code", status=1).err
+
+
 def test_sorting_ignores_case_through_a_normaliser(run):
     save("n.csv", "name\nbob\nCat\nAl\n")
     assert run("unique n.csv --sort-by name").out.split()[1:] == ["Al", "Cat", "bob"]
