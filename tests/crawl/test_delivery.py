@@ -134,7 +134,7 @@ def test_ctrl_c_records_what_was_delivered(each_store):
 
 def test_closespider_records_what_was_delivered(each_store):
     pages = paged(numbered(200), 2)
-    stopped = each_store.crawl(pages, CLOSESPIDER_ITEMCOUNT=5)
+    stopped = each_store.crawl(pages, CLOSESPIDER_ITEMCOUNT=5, DOWNLOAD_DELAY=0.1)
     assert 5 <= len(stopped.ids) < 200
     assert stopped.ids + each_store.crawl(pages).ids == list(range(200))
 
