@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, TypedDict
 
+from msgspec import DecodeError
 from msgspec.json import Decoder
 
 from scrapy_dedup.files.records import BATCH, Batch, InputError, Item, Names, broken
@@ -36,7 +37,7 @@ def read_lines(name: str, blocks: Iterator[str], newline: str) -> Iterator[Batch
 def _parse_lines(name: str, lines: list[int], texts: list[str], names: Names) -> list[Item]:
     try:
         return list(map(_decoder(names), texts))
-    except (ValueError, RecursionError):
+    except (DecodeError, ValueError, RecursionError):
         pass
     # msgspec refuses NaN, 1e999 and lone surrogates, which Python's json reads and writes.
     items = []

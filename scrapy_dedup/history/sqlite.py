@@ -59,6 +59,8 @@ class SQLiteStore(Store):
                 self._db.close()
                 self._db = None
 
+    __del__ = close
+
     def transact(self, work: Callable[[sqlite3.Connection], _T], write: bool) -> _T:
         """Run `work` in one transaction, with retries. Only a write creates the file."""
 

@@ -163,8 +163,9 @@ class SQLiteHistory(History):
 
     def release(self, identities: Sequence[bytes], run: bytes) -> None:
         def work(t: _Transaction) -> None:
-            t.execute(f"UPDATE entries SET claim = NULL WHERE {_IN_BATCH} AND claim = :run")
-            t.prune(_IN_BATCH)
+            ours = f"{_IN_BATCH} AND claim = :run"
+            t.execute(f"DELETE FROM entries WHERE {ours} AND NOT delivered")
+            t.execute(f"UPDATE entries SET claim = NULL WHERE {ours}")
 
         self._run(work, identities, run=run)
 

@@ -124,8 +124,8 @@ class Runs(RuleBasedStateMachine):
     @rule(key=st.sampled_from(KEYS))
     def forget(self, key):
         assert self.history.forget([key]) == (key in self.delivered)
-        if self.delivered.pop(key, None):
-            self.prune([key])
+        self.delivered.pop(key, None)
+        self.prune([key])
 
     @rule(limit=st.none() | st.integers(1, 4))
     def trim(self, limit):

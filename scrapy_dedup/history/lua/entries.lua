@@ -80,7 +80,11 @@ end
 function ops.forget()
   local before = items
   return batch(function(key, fingerprint, _, value, claim)
-    if is_delivered(value) then undeliver(key, fingerprint, value, claim) end
+    if is_delivered(value) then
+      undeliver(key, fingerprint, value, claim)
+    elseif value and not is_alive(claim) then
+      remove(key, fingerprint)
+    end
   end, function() return before - items end)
 end
 
