@@ -24,6 +24,8 @@ class Case(NamedTuple):
     repeat: bool = False
     skip: bool = False
     http: bool = False
+    lazy_gc: bool = False
+    """Give every contender the collector threshold that ours has while a batch waits."""
     settings: dict = {}
     peers: tuple = (BARE,)
 
@@ -32,6 +34,7 @@ KEYED = {"DEDUP_FIELDS": ["id"]}
 CASES = [
     Case("first, 100 a page, Redis", peers=(BARE, RECIPE)),
     Case("first, 100 a page, SQLite", "sqlite"),
+    Case("first, 100 a page, Redis, all with a lazy collector", lazy_gc=True),
     Case("first, 1 a page, Redis", items=5_000, per_page=1, peers=(BARE, RECIPE)),
     Case("first, 1 a page, SQLite", "sqlite", items=5_000, per_page=1),
     Case("first, 1 a page over HTTP, Redis", items=2_000, per_page=1, http=True),
@@ -80,7 +83,7 @@ def _run(case, name, near, far, site):
             **case.settings,
         }
         options = {"items": case.items, "per_page": case.per_page, "skip": case.skip}
-        options["site"] = site if case.http else None
+        options |= {"site": site if case.http else None, "lazy_gc": case.lazy_gc}
         command = [sys.executable, "-m", "benchmarks.spider"]
         command.append(json.dumps({**options, "settings": settings}))
         for expected in [case.items, 0] if case.repeat and name != BARE else [case.items]:

@@ -4,6 +4,7 @@ Without a `site`, pages are data: URLs, so nothing hides what a pipeline costs.
 """
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -67,6 +68,8 @@ def peak_megabytes():
 
 if __name__ == "__main__":
     options = json.loads(sys.argv[1])
+    if options.pop("lazy_gc"):
+        gc.set_threshold(20_000)
     quiet = {"LOG_LEVEL": "INFO", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
     process = AsyncCrawlerProcess(quiet | options.pop("settings"))
     crawler = process.create_crawler(Listings)
