@@ -155,7 +155,7 @@ def growth(redis_url, directory, sizes):
 def _redis_figures(url, client, size):
     def longest_call():
         """Since the last look, in ms. The log takes memory too, so looking empties it."""
-        calls = client.slowlog_get(-1)
+        calls = [call for call in client.slowlog_get(-1) if b"SLOWLOG" not in call["command"]]
         client.slowlog_reset()
         return max((call["duration"] for call in calls), default=0) / 1_000
 
