@@ -22,7 +22,8 @@ def test_everything_then_nothing_then_only_the_new(project, store_url):
     start, end = third.said("INFO")
     assert all(part in start for part in ("'shop/pages'", "[all fields] 8 items", "365d"))
     assert end == "2 new, 0 changed, 2 seen, 0 repeat, 2 recorded."
-    assert "WARNING" not in third.log
+    # Without a reactor, Scrapy 2.18 warns of its own download handler.
+    assert "WARNING" not in third.log.replace("WARNING: HttpxDownloadHandler", "")
     assert "ERROR" not in third.log
 
 
