@@ -52,11 +52,11 @@ CASES = [
 ]
 
 
-def measure(server, rounds, cases=CASES):
-    """{row: {contender: samples}}, in items a second, then stalls and memory of the first case."""
+def measure(server, rounds):
+    """{row: {contender: samples}}, in items a second, with stalls and memory for the first two."""
     rows = {}
     with Relay(server.port, delay=0.001) as relay, board.serve(lambda: 0) as site:
-        for case in cases:
+        for case in CASES:
             samples = {name: [] for name in (*case.peers, OURS)}
             for _ in range(rounds):
                 for name in samples:

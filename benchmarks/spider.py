@@ -35,7 +35,6 @@ class Recipe:
 
 class Listings(scrapy.Spider):
     name = "listings"
-    site = None
     stall = 0.0
 
     async def start(self):
