@@ -8,8 +8,9 @@ from typing import Any
 
 from scrapy_dedup.errors import ConfigError, ItemError
 from scrapy_dedup.identity import functions
-from scrapy_dedup.identity.canonical import MAX_DEPTH, MAX_EXPONENT, TOO_DEEP, encode
+from scrapy_dedup.identity.canonical import MAX_DEPTH, TOO_DEEP, encode
 from scrapy_dedup.identity.items import COLLECTIONS, SEQUENCES, SETS, as_dict
+from scrapy_dedup.identity.numbers import exact, read_price
 
 Normalizer = Callable[[Any], Any]
 
@@ -42,19 +43,17 @@ def _url(value: str) -> str:
     return f"{address}#{fragment}" if fragment.startswith("!") or "/" in fragment else address
 
 
-def _exact(value: Any) -> Decimal | None:
-    """A finite number as the decimal that it prints as; None for anything else."""
-    if isinstance(value, bool) or not isinstance(value, _NUMBERS):
-        return None
-    fraction = isinstance(value, float) and not value.is_integer()
-    number = Decimal(float.__repr__(value) if fraction else value)
-    return number if number.is_finite() and abs(number.adjusted()) <= MAX_EXPONENT else None
+def _price(text: str) -> Any:
+    amount = read_price(text)
+    if amount is None:
+        return text
+    return amount
 
 
 def _text(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value)
-    if (number := _exact(value)) is None:
+    if (number := exact(value)) is None:
         return value
     return f"{number.normalize(_EXACT):f}" if number else "0"
 
@@ -65,7 +64,7 @@ def _round(digits: int) -> Normalizer:
     def rounded(value: Any) -> Any:
         if isinstance(value, str) and _NUMBER.fullmatch(value):
             return _text(Decimal(value).quantize(unit, context=_EXACT))
-        number = _exact(value)
+        number = exact(value)
         return value if number is None else number.quantize(unit, context=_EXACT)
 
     return rounded
@@ -85,6 +84,7 @@ _BUILT_IN: dict[str, Normalizer] = {
     "casefold": _on_text(str.casefold),
     "nfkc": _on_text(lambda value: unicodedata.normalize("NFKC", value)),
     "url": _on_text(_url),
+    "price": _on_text(_price),
     "text": _text,
     "unordered": _unordered,
 }
