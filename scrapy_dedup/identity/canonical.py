@@ -2,14 +2,16 @@
 
 The encoding is MessagePack with sorted keys. What MessagePack cannot hold goes into extension
 types. These bytes are part of the stored format: see docs/format.md.
+
+A value's *form* is that value in MessagePack's own types, ready to be packed.
 """
 
 import datetime as dt
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from decimal import Decimal
 from enum import Enum, IntEnum
+from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
 from pathlib import PurePath
@@ -19,6 +21,7 @@ from uuid import UUID
 from msgspec.msgpack import Encoder, Ext
 
 from scrapy_dedup.errors import ItemError
+from scrapy_dedup.identity import foreign
 from scrapy_dedup.identity.items import SEQUENCES, SETS, reader
 
 MAX_DEPTH = 100
@@ -26,8 +29,11 @@ MAX_EXPONENT = 10_000
 TOO_DEEP = f"it contains itself or is nested more than {MAX_DEPTH} levels deep"
 
 _pack = Encoder(order="sorted").encode
-_PLAIN = frozenset({str, int, bool, bytes})
+_PACKING_ERRORS = (OverflowError, TypeError, UnicodeEncodeError)
+_USUALLY_PACKABLE = frozenset({str, int, bool, bytes})
+_NO_TYPES: frozenset[type] = frozenset()
 _EPOCH = dt.datetime(1970, 1, 1)
+_PATH_PARTS_SHOWN = 8
 
 
 class _Tag(IntEnum):
@@ -44,42 +50,86 @@ class _Tag(IntEnum):
     DURATION = 11
     UUID = 12
     PATH = 13
+    FRACTION = 14
+    COMPLEX = 15
 
 
-class _UnfitError(Exception):
+class _Wrapper:
+    """Stands for a type whose values count as another value, as an enum member does."""
+
+
+class _NoFormError(Exception):
+    """A value cannot be encoded. The path to it is added as the error travels up."""
+
     def __init__(self, problem: str) -> None:
         self.problem = problem
         self.path: list[Any] = []
+
+    def place(self) -> str:
+        if not self.path:
+            return "the key"
+        path = ".".join(map(str, self.path[:_PATH_PARTS_SHOWN]))
+        if len(self.path) > _PATH_PARTS_SHOWN:
+            path += "..."
+        return repr(path)
 
 
 def encode(value: Any) -> bytes:
     """The canonical bytes of `value`. Raises ItemError, with the path, where it has none."""
     try:
-        return _pack(_form(value, 0, _PLAIN))
-    except (_UnfitError, OverflowError, TypeError, UnicodeEncodeError):
+        return _pack(_form(value, 0, _USUALLY_PACKABLE))
+    except (_NoFormError, *_PACKING_ERRORS):
         pass
     # Rare: a huge integer, a lone surrogate, a key that is not text, or an error to locate.
     # The second walk trusts no type, and gives the same bytes wherever the first one succeeds.
     try:
-        return _pack(_form(value, 0, frozenset()))
-    except _UnfitError as unfit:
-        path = ".".join(map(str, unfit.path[:8])) + ("..." if len(unfit.path) > 8 else "")
+        return _pack(_form(value, 0, _NO_TYPES))
+    except _NoFormError as error:
         raise ItemError(
-            f"Cannot fingerprint {repr(path) if path else 'the key'}: {unfit.problem}. "
+            f"Cannot fingerprint {error.place()}: {error.problem}. "
             "Exclude that path, or convert it with a normaliser."
         ) from None
 
 
+def encode_simple(value: dict[str, Any]) -> bytes:
+    """`encode`, but quicker, for a dict that is known to hold only text and integers."""
+    try:
+        return _pack(value)
+    except _PACKING_ERRORS:
+        return encode(value)
+
+
 def encode_flat(records: list[dict[str, Any]]) -> list[bytes] | None:
     """`encode` for each record, in bulk. None unless all values are ordinary text and integers."""
-    if {str, int}.issuperset(map(type, chain.from_iterable(map(dict.values, records)))):
-        with suppress(OverflowError, TypeError, UnicodeEncodeError):
-            return list(map(_pack, records))
-    return None
+    values = chain.from_iterable(map(dict.values, records))
+    if not {str, int}.issuperset(map(type, values)):
+        return None
+    try:
+        return list(map(_pack, records))
+    except _PACKING_ERRORS:
+        return None
+
+
+def plain(value: Any) -> Any:
+    """`value` as the built-in type that it counts as.
+
+    A URL object or an IP address becomes a str, a NumPy scalar an int or a float, an array or a
+    deque a list, an enum member its value, and a subclass of str, bytes, int, float or datetime
+    its base. Anything else is returned as it is, also a secret and a fraction such as 1/3. The
+    members of a collection are not converted.
+
+    The result has the same fingerprint, except that pandas.NaT becomes None.
+    """
+    for base, to_base in _TO_BASE.items():
+        if isinstance(value, base):
+            return to_base(value)
+    if isinstance(value, Enum):
+        return plain(value.value)
+    return foreign.convert(value)
 
 
 def _form(value: Any, depth: int, trusted: frozenset[type]) -> Any:
-    """`value` as MessagePack's own types. Values of a `trusted` type are taken unchecked."""
+    """The form of `value`. Members of a `trusted` type are taken unchecked."""
     kind: type = type(value)
     if kind is not dict and kind is not list:
         kind, convert = _converter(kind)
@@ -87,20 +137,27 @@ def _form(value: Any, depth: int, trusted: frozenset[type]) -> Any:
         if kind is object:
             return value
     if depth == MAX_DEPTH:
-        raise _UnfitError(TOO_DEEP)
+        raise _NoFormError(TOO_DEEP)
     depth += 1
+    # Every item passes through here, so the two usual cases are not calls of their own.
     if kind is dict:
         if not trusted:
             return _mapping(value, depth)
         form = value.copy()
         for key, member in value.items():
             kind = type(member)
-            if kind in trusted or (kind is float and member % 1 > 0):
+            if kind in trusted:
+                continue
+            if kind is float and member % 1 > 0:  # finite, and not a whole number
                 continue
             if member is None:
                 del form[key]
+                continue
+            member_form = _form(member, depth, trusted)
+            if member_form is None and _is_absent(member):
+                del form[key]
             else:
-                form[key] = _form(member, depth, trusted)
+                form[key] = member_form
         return form
     if kind is list:
         if not trusted:
@@ -120,19 +177,36 @@ def _converter(kind: Any) -> tuple[type, Callable[[Any], Any]]:
         if base in _SCALARS:
             return object, _SCALARS[base]
     if issubclass(kind, Enum):
-        return Enum, lambda member: member.value
-    if issubclass(kind, SEQUENCES + SETS):
-        return (set if issubclass(kind, SETS) else list), list
-    if read := reader(kind):
+        return _Wrapper, lambda member: member.value
+    if issubclass(kind, SEQUENCES):
+        return list, list
+    if issubclass(kind, SETS):
+        return set, list
+    read = reader(kind)
+    if read:
         return dict, read
-    raise _UnfitError(f"a value of type {kind.__qualname__} has no stable form")
+    if foreign.is_secret(kind):
+        return _Wrapper, lambda secret: secret.get_secret_value()
+    return _Wrapper, _unwrap_foreign
+
+
+def _unwrap_foreign(value: Any) -> Any:
+    built_in = foreign.convert(value)
+    if built_in is value:
+        raise _NoFormError(f"a value of type {type(value).__qualname__} has no stable form")
+    return built_in
+
+
+def _is_absent(value: Any) -> bool:
+    """Whether a mapping leaves this value out: None, or a library's own None such as pandas.NA."""
+    return value is None or foreign.convert(value) is None
 
 
 def _member(key: Any, value: Any, depth: int) -> Any:
     try:
-        return _form(value, depth, frozenset())
-    except _UnfitError as unfit:
-        unfit.path.insert(0, key)
+        return _form(value, depth, _NO_TYPES)
+    except _NoFormError as error:
+        error.path.insert(0, key)
         raise
 
 
@@ -140,14 +214,17 @@ def _mapping(value: dict[Any, Any], depth: int) -> Any:
     pairs = [
         (_member(key, key, depth), _member(key, member, depth))
         for key, member in value.items()
-        if member is not None
+        if not _is_absent(member)
     ]
     fields = {key: member for key, member in pairs if type(key) is str}
-    return fields if len(fields) == len(pairs) else _unordered(_Tag.MAPPING, pairs)
+    if len(fields) == len(pairs):
+        return fields
+    return _unordered(_Tag.MAPPING, pairs)
 
 
 def _unordered(tag: _Tag, forms: Iterable[Any]) -> Ext:
-    return Ext(tag.value, b"".join(sorted(set(map(_pack, forms)))))
+    distinct = set(map(_pack, forms))
+    return Ext(tag.value, b"".join(sorted(distinct)))
 
 
 def _tagged(tag: _Tag, text: object) -> Ext:
@@ -163,28 +240,53 @@ def _text(value: str) -> Any:
     return value
 
 
+def _bytes(value: bytes) -> bytes:
+    return bytes(memoryview(value))
+
+
 def _integer(value: int) -> Any:
     value = int.__int__(value)
-    return value if -(2**63) <= value < 2**64 else _tagged(_Tag.INTEGER, f"{value:x}")
+    if -(2**63) <= value < 2**64:
+        return value
+    return _tagged(_Tag.INTEGER, f"{value:x}")
 
 
 def _float(value: float) -> Any:
     value = float.__float__(value)
     if value.is_integer():
         return _integer(int(value))
-    return _tagged(_Tag.NAN, "") if math.isnan(value) else value
+    if math.isnan(value):
+        return _tagged(_Tag.NAN, "")
+    return value
 
 
 def _decimal(value: Decimal) -> Any:
-    if not value.is_finite():
-        return _float(math.nan if value.is_nan() else float(value))
+    if value.is_nan():
+        return _float(math.nan)
+    if value.is_infinite():
+        return float(value)
     if value and abs(value.adjusted()) > MAX_EXPONENT:
-        raise _UnfitError(f"its decimal exponent is beyond {MAX_EXPONENT}")
+        raise _NoFormError(f"its decimal exponent is beyond {MAX_EXPONENT}")
     if value == value.to_integral_value():
         return _integer(int(value))
-    if Decimal(repr(nearest := float(value))) == value:
+    nearest = float(value)
+    if Decimal(repr(nearest)) == value:
         return nearest
     return _tagged(_Tag.DECIMAL, f"{value:f}".rstrip("0"))
+
+
+def _fraction(value: Fraction) -> Any:
+    number = foreign.convert(value)
+    if number is value:
+        return _tagged(_Tag.FRACTION, f"{value.numerator:x}/{value.denominator:x}")
+    return _decimal(Decimal(number))
+
+
+def _complex(value: complex) -> Any:
+    if not value.imag:
+        return _float(value.real)
+    parts = _pack(_float(value.real)) + _pack(_float(value.imag))
+    return Ext(_Tag.COMPLEX.value, parts)
 
 
 def _microseconds(span: dt.timedelta) -> int:
@@ -193,10 +295,17 @@ def _microseconds(span: dt.timedelta) -> int:
 
 def _datetime(value: dt.datetime) -> Ext:
     # The base class's own methods, as subclasses bring arithmetic of their own.
-    since = dt.datetime.combine(value, dt.datetime.time(value)) - _EPOCH
-    if (offset := dt.datetime.utcoffset(value)) is None:
-        return _tagged(_Tag.DATETIME, _microseconds(since))
-    return _tagged(_Tag.INSTANT, _microseconds(since) - _microseconds(offset))
+    since_epoch = dt.datetime.combine(value, dt.datetime.time(value)) - _EPOCH
+    offset = dt.datetime.utcoffset(value)
+    if offset is None:
+        return _tagged(_Tag.DATETIME, _microseconds(since_epoch))
+    return _tagged(_Tag.INSTANT, _microseconds(since_epoch) - _microseconds(offset))
+
+
+def _base_datetime(value: dt.datetime) -> dt.datetime | None:
+    if value != value:  # pandas.NaT, which would become the year 1
+        return None
+    return dt.datetime.combine(value, dt.datetime.timetz(value))
 
 
 _SCALARS: dict[type, Callable[[Any], Any]] = {
@@ -206,7 +315,9 @@ _SCALARS: dict[type, Callable[[Any], Any]] = {
     int: _integer,
     float: _float,
     Decimal: _decimal,
-    bytes: lambda value: bytes(memoryview(value)),
+    Fraction: _fraction,
+    complex: _complex,
+    bytes: _bytes,
     bytearray: bytes,
     memoryview: bytes,
     dt.datetime: _datetime,
@@ -215,4 +326,14 @@ _SCALARS: dict[type, Callable[[Any], Any]] = {
     dt.timedelta: lambda value: _tagged(_Tag.DURATION, _microseconds(value)),
     UUID: lambda value: _tagged(_Tag.UUID, value.hex),
     PurePath: lambda value: _tagged(_Tag.PATH, value.as_posix()),
+}
+
+_TO_BASE: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__,
+    bool: bool,
+    int: int.__int__,
+    float: float.__float__,
+    bytes: _bytes,
+    dt.datetime: _base_datetime,
+    dt.timedelta: lambda value: dt.timedelta(microseconds=_microseconds(value)),
 }

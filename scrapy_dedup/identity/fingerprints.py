@@ -5,7 +5,9 @@ from struct import Struct
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
 _LOAD = 24
+"""Fingerprints in an average bucket, at which the set starts to grow."""
 _START = 65_536
+"""Buckets in a new set."""
 _PACKED = Struct(f"{FINGERPRINT_SIZE}s")
 
 
@@ -37,23 +39,31 @@ class FingerprintSet:
         return True
 
     def discard(self, identity: bytes) -> None:
+        """Remove a fingerprint, if the set has it."""
         fingerprint = identity[:FINGERPRINT_SIZE]
         index = self._index(fingerprint)
         before, found, after = self._buckets[index].partition(fingerprint)
-        self._buckets[index] = before + after
-        self._room += bool(found)
+        if found:
+            self._buckets[index] = before + after
+            self._room += 1
 
     def _index(self, fingerprint: bytes) -> int:
         index = hash(fingerprint) % (2 * self._half)
-        return index if index < len(self._buckets) else index - self._half
+        if index < len(self._buckets):
+            return index
+        return index - self._half  # that bucket has not been split yet
 
     def _split(self) -> None:
-        buckets, half = self._buckets, self._half
+        buckets = self._buckets
+        half = self._half
         index = len(buckets) - half
         stay: list[bytes] = []
         move: list[bytes] = []
         for (fingerprint,) in _PACKED.iter_unpack(buckets[index]):
-            (move if hash(fingerprint) & half else stay).append(fingerprint)
+            if hash(fingerprint) & half:
+                move.append(fingerprint)
+            else:
+                stay.append(fingerprint)
         buckets[index] = b"".join(stay)
         buckets.append(b"".join(move))
         self._room += _LOAD

@@ -1,10 +1,12 @@
 """Reading numbers and prices, also from text such as "$1,299.00"."""
 
 import re
+import sys
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, NamedTuple
 
-from scrapy_dedup.identity.canonical import MAX_EXPONENT
+from scrapy_dedup.identity.canonical import MAX_EXPONENT, plain
 
 _LONGEST_TEXT = 200
 _MINUS = r"[-\u2212\u2013]"
@@ -58,6 +60,11 @@ def exact(value: Any) -> Decimal | None:
     return number
 
 
+def is_price(value: Any) -> bool:
+    """Whether `value` is a `price_parser.Price`, without importing that library."""
+    return isinstance(value, getattr(sys.modules.get("price_parser"), "Price", ()))
+
+
 def read_number(value: Any) -> Decimal | None:
     """The number that `value` is or spells, or None.
 
@@ -65,6 +72,11 @@ def read_number(value: Any) -> Decimal | None:
     ("$1,299.00", "from 12,50 €"). Text with another unit is not read, because "900 g" is less than
     "2 kg". Booleans, NaN and infinities are not numbers.
     """
+    if is_price(value):
+        value = value.amount
+    value = plain(value)
+    if isinstance(value, Fraction):
+        return exact(Decimal(value.numerator) / value.denominator)
     if not isinstance(value, str):
         return exact(value)
     text = value.strip()

@@ -1,14 +1,20 @@
 """What makes two items the same."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from scrapy_dedup.errors import ConfigError, ItemError, closest
-from scrapy_dedup.identity import functions, normalizers, paths
-from scrapy_dedup.identity.canonical import encode, encode_flat
+from scrapy_dedup.identity import edits, functions, paths, placeholders
+from scrapy_dedup.identity.arguments import Steps, read_normalizers, read_paths
+from scrapy_dedup.identity.canonical import encode, encode_flat, encode_simple
 from scrapy_dedup.identity.items import as_dict
+from scrapy_dedup.identity.placeholders import is_placeholder
+from scrapy_dedup.identity.specs import describe, is_same_spec
+
+__all__ = ["DIGEST_SIZE", "FINGERPRINT_SIZE", "ON_MISSING", "Rule", "describe", "is_same_spec"]
 
 FINGERPRINT_SIZE = 16
 DIGEST_SIZE = 8
@@ -17,14 +23,40 @@ ON_MISSING = ("all-fields", "empty", "error")
 # No MessagePack value starts with this byte, so a whole item never equals another's key.
 _INCOMPLETE = b"\xc1"
 
-_Step = str | Callable[[Any], Any]
-_Edit = tuple[str, Callable[[Any], Any]]
+_Function = str | Callable[[Any], Any]
 
 
 class Rule:
-    """Turns items into fingerprints. See docs/identity.md for the arguments.
+    """Decides which items are the same, by turning each one into a fingerprint.
 
-    Raises ConfigError for a bad argument; the methods raise ItemError for a bad item.
+    With no arguments it compares all fields, exactly as they are. It never changes an item.
+    A path is a field's name, or leads into a field: "seller.id", "images.0", "offers.*.price".
+
+    Args:
+        fields: The paths that identify an item, in any order. They are its *key*.
+        exclude: Paths that are not compared, also inside selected fields.
+        normalize: For each path, one normaliser or a list of them. Each is a built-in name such
+            as "strip" or "url", a function, or a function's import path. "*" is the whole item.
+        key: A function that returns an item's key, or its import path. It replaces `fields`.
+        on_missing: What happens to an item whose key is incomplete. "all-fields" compares the
+            whole item, "empty" compares the key with its gap, and "error" raises ItemError.
+        watch: Paths whose change lets a known item through again. "*" is the whole item.
+
+    Attributes:
+        fields, exclude, watch: The paths, as tuples.
+        on_missing: As given.
+        selective: Whether the key is less than the whole item.
+        spec: The parts that a history belongs to, as JSON data.
+
+    Raises:
+        ConfigError: An argument is not valid, or two of them contradict each other.
+
+    Example:
+        >>> rule = Rule(fields=["url"], normalize={"url": "url"})
+        >>> first = {"url": "https://shop.example/tea", "views": 10}
+        >>> later = {"url": "https://shop.example/tea?utm_source=mail", "views": 90}
+        >>> rule.fingerprint(first) == rule.fingerprint(later)
+        True
     """
 
     def __init__(
@@ -32,103 +64,74 @@ class Rule:
         *,
         fields: Iterable[str] | None = None,
         exclude: Iterable[str] | None = None,
-        normalize: Mapping[str, _Step | Sequence[_Step]] | None = None,
-        key: _Step | None = None,
+        normalize: Mapping[str, _Function | Sequence[_Function]] | None = None,
+        key: _Function | None = None,
         on_missing: str = "all-fields",
         watch: Iterable[str] | None = None,
     ) -> None:
-        self.fields = _paths(fields)
-        self.exclude = _paths(exclude)
-        self.watch = _paths(watch)
-        self.on_missing = on_missing
+        self.fields = read_paths(fields)
         if self.fields == ("*",):
             self.fields = ()
-        steps = _steps(normalize or {})
-        self._key: Callable[[Any], Any] | None = None
+        self.exclude = read_paths(exclude)
+        self.watch = read_paths(watch)
+        self.on_missing = on_missing
+        steps = read_normalizers(normalize or {})
         key_name = None
+        self._key_function: Callable[[Any], Any] | None = None
         if key:
-            key_name, self._key = functions.load(key, "The key function")
-        self.selective = bool(self.fields or self._key)
-        """Whether the key is less than the whole item."""
+            key_name, self._key_function = functions.load(key, "The key function")
+        self.selective = bool(self.fields or key)
         self._check()
+        self.spec = self._make_spec(key_name, steps)
 
-        self.spec: dict[str, Any] = {
-            part: value
-            for part, value in {
-                "fields": sorted(self.fields),
-                "key": key_name,
-                "exclude": sorted(self.exclude),
-                "normalize": {path: [name for name, _ in steps[path]] for path in steps},
-                "watch": sorted(self.watch),
-            }.items()
-            if value
-        }
-        """The parts that a history belongs to, as JSON data."""
-
-        self._everywhere = [("", change) for _, change in steps.pop("*", [])]
-        self._changes = [(path, change) for path in steps for _, change in steps[path]]
-        self._whole_edits = self._edits([""], self.exclude)
-        self._as_it_is = not (self.selective or self._whole_edits)
-        self._key_edits = self._edits(self.fields, self.exclude)
-        self._watched = [path for path in self.watch if path != "*"]
+        self._whole_edits = edits.plan([edits.WHOLE_ITEM], self.exclude, steps)
+        if key:
+            self._key_edits = edits.plan([edits.WHOLE_ITEM], [], {"*": steps.get("*", [])})
+        else:
+            self._key_edits = edits.plan(self.fields, self.exclude, steps)
+        self._watched_paths = [path for path in self.watch if path != "*"]
         # Naming a path in `watch` outweighs excluding it from the key.
-        inside = [path for path in self.exclude if not _covers([path], self._watched)]
-        self._watch_edits = self._edits(self._watched, inside)
+        unwatched = [path for path in self.exclude if not self._holds_watched(path)]
+        self._watch_edits = edits.plan(self._watched_paths, unwatched, steps)
+
+        # The commonest rules have short cuts, as they run for every item of a crawl.
+        self._compares_item_as_it_is = not self.selective and not self._whole_edits
+        self._has_simple_key = _are_names(self.fields)
+        self._has_simple_watch = _are_names(self.watch) and not self._watch_edits
+
+    def __str__(self) -> str:
+        return describe(self.spec)
 
     def fingerprint(self, item: Any) -> bytes:
-        """The 16 bytes that identify `item`."""
-        return self.identify(item)[0][:FINGERPRINT_SIZE]
+        """The 16 bytes that identify `item`. Raises ItemError as `identify` does."""
+        identity, _ = self.identify(item)
+        return identity[:FINGERPRINT_SIZE]
 
     def identify(self, item: Any) -> tuple[bytes, str | None]:
         """The item's identity, and the part of its key that is missing, if any.
 
         An identity is the fingerprint followed, if the rule watches, by a digest of the
         watched values.
+
+        Raises:
+            ItemError: A compared value has no stable form, one of the rule's functions raised,
+                or the key is incomplete and `on_missing` is "error".
         """
-        values, missing = (item, None) if self._as_it_is else self.compared(item)
-        data = encode(values)
-        if missing and self.on_missing == "all-fields":
-            data = _INCOMPLETE + data
+        data = None
+        missing = None
+        if self._compares_item_as_it_is:
+            data = encode(item)
+        elif self._has_simple_key:
+            data = self._encode_simple_key(item)
+        if data is None:
+            values, missing = self.compared(item)
+            data = encode(values)
+            if missing and self.on_missing == "all-fields":
+                data = _INCOMPLETE + data
         identity = blake2b(data).digest()[:FINGERPRINT_SIZE]
         if self.watch:
-            identity += blake2b(encode(self.watched(item))).digest()[:DIGEST_SIZE]
+            identity += blake2b(self._encode_watched(item)).digest()[:DIGEST_SIZE]
         return identity, missing
-
-    def identify_flat(self, records: list[dict[str, Any]]) -> list[bytes] | None:
-        """A short cut for files: the identities of flat records that are just their whole key."""
-        if not self._as_it_is:
-            fields = {*self.fields} - {"*"}
-            if self._key_edits or self.watch or not fields or len(fields) < len(self.fields):
-                return None
-            if {*map(len, records)} != {len(fields)} or {*chain.from_iterable(records)} != fields:
-                return None
-        if (encoded := encode_flat(records)) is None:
-            return None
-        values = chain.from_iterable(map(dict.values, records))
-        if self.fields and not all(map(str.strip, map(str, values))):
-            return None
-        return [blake2b(data).digest()[:FINGERPRINT_SIZE] for data in encoded]
-
-    def compared(self, item: Any) -> tuple[Any, str | None]:
-        """The values behind the fingerprint, and the part of the key that is missing, if any."""
-        if not self.selective:
-            return self.whole(item), None
-        values, missing = self._select_key(item)
-        if missing is None or self.on_missing == "empty":
-            return values, missing
-        if self.on_missing == "error":
-            raise ItemError(self.explain_gap(item, missing))
-        return self.whole(item), missing
-
-    def whole(self, item: Any) -> Any:
-        """The item less the excluded paths, normalised."""
-        return _apply(item, self._whole_edits) if self._whole_edits else item
-
-    def watched(self, item: Any) -> list[Any]:
-        """The values whose change lets a known item through again."""
-        view = _apply(item, self._watch_edits)
-        named = {path: paths.get(view, path) for path in self._watched}
-        return [named, self.whole(item) if "*" in self.watch else None]
 
     def identify_part(self, part: Any) -> bytes | None:
         """The identity of any item that has `part`, or None if `part` does not settle it."""
@@ -140,108 +143,209 @@ class Rule:
             identity, missing = self.identify(part)
         except ItemError:
             return None
-        return None if missing else identity
+        if missing:
+            return None
+        return identity
+
+    def identify_flat(self, records: list[dict[str, Any]]) -> list[bytes] | None:
+        """A short cut for files: the identities of flat records that are just their whole key.
+
+        None if any record needs `identify`.
+        """
+        if not self._compares_item_as_it_is and not self._are_bare_keys(records):
+            return None
+        encoded = encode_flat(records)
+        if encoded is None:
+            return None
+        if self.fields and not self._are_surely_complete(records):
+            return None
+        return [blake2b(data).digest()[:FINGERPRINT_SIZE] for data in encoded]
+
+    def compared(self, item: Any) -> tuple[Any, str | None]:
+        """The values behind the fingerprint, and the part of the key that is missing, if any."""
+        if not self.selective:
+            return self.whole(item), None
+        if self._key_function:
+            key, missing = self._call_key(self._key_function, item)
+        else:
+            key, missing = self._select_key(item)
+        if missing is None or self.on_missing == "empty":
+            return key, missing
+        if self.on_missing == "error":
+            raise ItemError(self.explain_gap(item, missing))
+        return self.whole(item), missing
+
+    def whole(self, item: Any) -> Any:
+        """The item less the excluded paths, normalised."""
+        return edits.apply(item, self._whole_edits)
+
+    def watched(self, item: Any) -> list[Any]:
+        """The values whose change lets a known item through again.
+
+        They are `[{path: value}, whole]`, where `whole` is None unless "*" is watched.
+        """
+        view = edits.apply(item, self._watch_edits)
+        named = {path: paths.get(view, path) for path in self._watched_paths}
+        if "*" in self.watch:
+            return [named, self.whole(item)]
+        return [named, None]
 
     def explain_gap(self, item: Any, missing: str) -> str:
-        """Say what an item's key lacks, and what the item has."""
-        gap = "The key function gave nothing" if self._key else f"{missing!r} is missing or empty"
+        """Say what an item's key lacks, and which fields the item has."""
+        value = paths.get(item, missing)
+        if self._key_function:
+            gap = "The key function gave nothing or a placeholder"
+        elif _is_written_placeholder(value):
+            gap = f"{missing!r} is only the placeholder {value!r}"
+        else:
+            gap = f"{missing!r} is missing or empty"
         return f"{gap} in an item with the fields {closest(missing, paths.names(item))}."
 
-    def __str__(self) -> str:
-        return describe(self.spec)
+    def _call_key(self, function: Callable[[Any], Any], item: Any) -> tuple[Any, str | None]:
+        result = function(item)
+        key = result
+        if self._key_edits:
+            key = edits.apply(result, self._key_edits)
+            if _is_written_placeholder(result):
+                return key, "key"
+        parts = (key,)
+        if isinstance(key, tuple) and key:
+            parts = key
+        if _find_gap(parts) is None:
+            return key, None
+        return key, "key"
 
     def _select_key(self, item: Any) -> tuple[Any, str | None]:
-        if self._key:
-            key = _apply(self._key(item), self._everywhere)
-            parts = key if isinstance(key, tuple) and key else [key]
-            return key, "key" if any(map(paths.is_blank, parts)) else None
-        view = _apply(item, self._key_edits) if self._key_edits else item
-        fields = as_dict(view) or view
-        values, missing = {}, None
+        view = item
+        if self._key_edits:
+            view = edits.apply(item, self._key_edits)
+        view = as_dict(view) or view
+        key = {}
         for path in self.fields:
-            value = values[path] = paths.get(fields, path)
-            if not missing and paths.is_blank(value):
-                missing = path
-        return values, missing
+            key[path] = paths.get(view, path)
+        gap = _find_gap(key.values())
+        if gap is not None:
+            return key, self.fields[gap]
+        # A normaliser may have disguised a placeholder, as "slice:0:3" does with "undefined".
+        if self._key_edits and self._has_placeholder_key(item):
+            return key, self.fields[0]
+        return key, None
 
-    def _edits(self, selected: Sequence[str], excluded: Sequence[str]) -> list[_Edit]:
-        """The changes that bear on the `selected` paths ("" is the whole item), in order."""
+    def _has_placeholder_key(self, item: Any) -> bool:
+        """Whether each selected field holds a placeholder before it is normalised."""
+        return all(_is_written_placeholder(paths.get(item, path)) for path in self.fields)
 
-        def reached(path: str) -> bool:
-            return any(not chosen or paths.overlap(path, chosen) for chosen in selected)
+    def _encode_simple_key(self, item: Any) -> bytes | None:
+        """The encoded key, or None if a part is blank or a placeholder."""
+        fields = as_dict(item)
+        if fields is None:
+            return None
+        if self._key_edits:
+            if is_placeholder(fields.get(self.fields[0])):
+                return None
+            fields = as_dict(edits.apply(fields, self._key_edits)) or {}
+        key = {}
+        encode_key = encode_simple
+        for name in self.fields:
+            value = fields.get(name)
+            if type(value) is str:
+                if value.strip().lower() in placeholders.WORDS:
+                    return None
+            elif type(value) is not int:
+                if is_placeholder(value):
+                    return None
+                encode_key = encode
+            key[name] = value
+        return encode_key(key)
 
-        outermost = [path for path in selected if not _covers({*selected} - {path}, [path])]
-        return [
-            *((path.removesuffix(".*"), lambda _: None) for path in excluded if reached(path)),
-            *((path, change) for path in sorted(outermost) for _, change in self._everywhere),
-            *((path, change) for path, change in self._changes if reached(path)),
-        ]
+    def _encode_watched(self, item: Any) -> bytes:
+        if self._has_simple_watch:
+            fields = as_dict(item)
+            if fields is not None:
+                named = {name: fields.get(name) for name in self.watch}
+                return encode([named, None])
+        return encode(self.watched(item))
+
+    def _are_bare_keys(self, records: list[dict[str, Any]]) -> bool:
+        """Whether each record has the selected fields and no others, and nothing more counts."""
+        if not self.fields or "*" in self.fields or self._key_edits or self.watch:
+            return False
+        if set(map(len, records)) != {len(self.fields)}:
+            return False
+        return set(chain.from_iterable(records)) == set(self.fields)
+
+    def _are_surely_complete(self, records: list[dict[str, Any]]) -> bool:
+        """Whether no key has a blank part, and none starts with a placeholder."""
+        first, *others = self.fields
+        words = map(str.lower, _stripped_column(records, first))
+        if not placeholders.WORDS.isdisjoint(words):
+            return False
+        return all(all(_stripped_column(records, name)) for name in others)
+
+    def _holds_watched(self, path: str) -> bool:
+        return any(paths.is_within(watched, [path]) for watched in self._watched_paths)
+
+    def _make_spec(self, key_name: str | None, steps: Steps) -> dict[str, Any]:
+        parts = {
+            "fields": sorted(self.fields),
+            "key": key_name,
+            "exclude": sorted(self.exclude),
+            "normalize": {path: [name for name, _ in steps[path]] for path in steps},
+            "watch": sorted(self.watch),
+        }
+        return {part: value for part, value in parts.items() if value}
 
     def _check(self) -> None:
         if self.on_missing not in ON_MISSING:
-            raise ConfigError(f"on_missing is {self.on_missing!r}. Use {', '.join(ON_MISSING)}.")
-        if self.fields and self._key:
+            raise ConfigError(
+                f"{self.on_missing!r} is not a valid on_missing. "
+                f"Use one of {', '.join(ON_MISSING)}."
+            )
+        if self.fields and self._key_function:
             raise ConfigError("a key function takes the place of the fields. Give only one.")
         if "*" in self.exclude:
             raise ConfigError("excluding '*' would make all items the same. Name the paths.")
         for path in self.fields:
-            if _covers(self.exclude, [path]):
+            if paths.is_within(path, self.exclude):
                 raise ConfigError(f"{path!r} is both selected and excluded. Keep one of the two.")
-        if self.watch and not self.selective and not _covers(self.exclude, self.watch):
+        watches_excluded = any(paths.is_within(path, self.exclude) for path in self.watch)
+        if self.watch and not self.selective and not watches_excluded:
             raise ConfigError(
                 "all fields are the key, so a watched change would look like a new item. "
                 "Select the fields that identify an item."
             )
 
 
-def describe(spec: Mapping[str, Any]) -> str:
-    """A rule's `spec` in words."""
-    words = [f"key {spec['key']}" if "key" in spec else ", ".join(spec.get("fields", ()))]
-    words[0] = words[0] or "all fields"
-    if "exclude" in spec:
-        words[0] += f" except {', '.join(spec['exclude'])}"
-    words += [f"{path} as {'+'.join(names)}" for path, names in spec.get("normalize", {}).items()]
-    if "watch" in spec:
-        words.append(f"watching {', '.join(spec['watch'])}")
-    return (f"{spec['class']}: " if "class" in spec else "") + "; ".join(words)
+def _find_gap(parts: Collection[Any]) -> int | None:
+    """The position of the part that makes a key incomplete, or None if it is complete.
+
+    One blank part is a gap. A placeholder is a gap only if all parts are, because beside a real
+    value "NA" may well be Namibia.
+    """
+    doubtful = 0
+    for part in parts:
+        if is_placeholder(part):
+            doubtful += 1
+    if not doubtful:
+        return None
+    for position, part in enumerate(parts):
+        if paths.is_blank(part):
+            return position
+    if doubtful == len(parts):
+        return 0
+    return None
 
 
-def _paths(value: Iterable[str] | None) -> tuple[str, ...]:
-    """Checked paths, from a list or from text with commas."""
-    if isinstance(value, str):
-        value = [path.strip() for path in value.split(",") if path.strip()]
-    if value is not None and (not isinstance(value, Iterable) or isinstance(value, Mapping)):
-        raise ConfigError(f"{value!r} is no list of paths. Write, say, ['url', 'seller.id'].")
-    listed = list(value or ())
-    for path in listed:
-        if not isinstance(path, str) or not path:
-            raise ConfigError(f"{path!r} is no path. Write, say, 'url' or 'seller.id'.")
-    return tuple(dict.fromkeys(listed))
+def _is_written_placeholder(value: Any) -> bool:
+    """Whether `value` is a placeholder and not just blank. A normaliser may fill in a blank."""
+    return is_placeholder(value) and not paths.is_blank(value)
 
 
-def _steps(normalize: Any) -> dict[str, list[tuple[str, normalizers.Normalizer]]]:
-    if not isinstance(normalize, Mapping):
-        raise ConfigError(f"{normalize!r} does not map paths to normalisers, as {{'url': 'url'}}.")
-    steps = {}
-    # Inner paths first, so that a list is sorted after its members are normalised.
-    for path in sorted(_paths(list(normalize)), reverse=True):
-        names = normalize[path]
-        if isinstance(names, str):
-            names = [name.strip() for name in names.split(",")]
-        listed = names if isinstance(names, list | tuple) else [names]
-        steps[path] = [normalizers.build(path, name) for name in listed]
-    return steps
+def _are_names(selected: Sequence[str]) -> bool:
+    """Whether there are paths, and each is just the name of a top-level field."""
+    return bool(selected) and all(map(paths.is_name, selected))
 
 
-def _covers(outer: Iterable[str], inner: Sequence[str]) -> bool:
-    """Whether any of the `inner` paths is, or lies within, one of the `outer` ones."""
-    return any(f"{path}.".startswith(f"{parent}.") for parent in outer for path in inner)
-
-
-def _apply(item: Any, edits: list[_Edit]) -> Any:
-    for path, change in edits:
-        try:
-            item = paths.edit(item, path, change)
-        except ItemError as error:
-            raise ItemError(f"Cannot normalise {path or '*'!r}: {error}") from error.__cause__
-    return item
+def _stripped_column(records: list[dict[str, Any]], name: str) -> Iterable[str]:
+    values = map(itemgetter(name), records)
+    return map(str.strip, map(str, values))

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 from fractions import Fraction
+from hashlib import blake2b
 from itertools import product
 from random import Random
 
@@ -111,7 +112,7 @@ RULES = [
 
 
 def test_the_short_cut_for_flat_records_agrees_with_the_rule():
-    values = ["X", " ", "\ud800", 0, 7, 2**70, 1.0, True, None, [], {"b": 1}]
+    values = ["X", " ", " N/A", "\ud800", 0, 7, 2**70, 1.0, True, None, [], {"b": 1}]
     records = [
         dict(zip(names, row, strict=True))
         for names in (["a"], ["b"], ["a", "a.b"], ["a.b", "a"], ["a", "*"])
@@ -124,6 +125,16 @@ def test_the_short_cut_for_flat_records_agrees_with_the_rule():
                 assert [(each, None) for each in identities] == list(map(rule.identify, batch))
                 taken.add(rule)
     assert taken == set(RULES[:3])
+
+
+@seeded
+@given(st.dictionaries(st.sampled_from("abc"), narrow | wide | st.just("N/A")))
+def test_the_short_cuts_for_simple_rules_hash_the_compared_values(item):
+    rule = Rule(fields=["a", "b"], watch=["c"], on_missing="empty")
+    key, missing = rule.compared(item)
+    fingerprint = blake2b(encode(key)).digest()[:16]
+    digest = blake2b(encode(rule.watched(item))).digest()[:8]
+    assert rule.identify(item) == (fingerprint + digest, missing)
 
 
 def test_the_fingerprint_set_behaves_as_a_set_while_it_grows(monkeypatch):

@@ -246,7 +246,7 @@ def test_a_circular_reference_is_an_error_that_names_the_path(rule):
         rule.fingerprint(item)
 
 
-@pytest.mark.parametrize("value", [object(), 1j, iter([1]), range(3), len, Scraped, {object(): 1}])
+@pytest.mark.parametrize("value", [object(), iter([1]), range(10**30), len, Scraped, {object(): 1}])
 def test_an_unknown_type_is_an_error_with_the_path_and_the_way_out(value):
     item = Scraped(a=1, b=[{"x": 1}, {"x": value}])
     with pytest.raises(ItemError, match=r"'b\.1\.x.*no stable form.*Exclude"):

@@ -223,8 +223,8 @@ def test_part_of_an_item_settles_its_identity_only_with_the_key_and_all_that_is_
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"fields": 5}, "5 is no list of paths"),
-        ({"fields": ["a", ""]}, "'' is no path"),
+        ({"fields": 5}, "5 is not a valid list of paths"),
+        ({"fields": ["a", ""]}, "'' is not a valid path"),
         ({"fields": ["a"], "key": shelf}, "only one"),
         ({"fields": ["a.b"], "exclude": ["a"]}, "both selected and excluded"),
         ({"exclude": ["*"]}, "all items the same"),
@@ -233,7 +233,7 @@ def test_part_of_an_item_settles_its_identity_only_with_the_key_and_all_that_is_
         ({"key": "nowhere.key"}, "cannot import 'nowhere.key'"),
         ({"key": "os.sep"}, "not a function"),
         ({"normalize": ["url"]}, "does not map paths"),
-        ({"normalize": {"a": "lower"}}, "'lower' is no normaliser.*casefold"),
+        ({"normalize": {"a": "lower"}}, "'lower' is not a valid normaliser.*casefold"),
         ({"normalize": {"a": "round:x"}}, "round:DIGITS"),
     ],
 )
