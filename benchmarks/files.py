@@ -38,12 +38,27 @@ PROGRAMS = {
 }
 
 # A child's peak memory starts at its parent's, so a small process launches and measures it.
+# The peaks of its workers are added in full, though they share most of their pages with it.
 _LAUNCHER = """
-import resource, subprocess, sys, time
+import contextlib, pathlib, re, resource, subprocess, sys, threading, time
+
+def watch(pid):
+    while True:
+        time.sleep(0.05)
+        with contextlib.suppress(OSError, TypeError):
+            for worker in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                status = pathlib.Path(f"/proc/{worker}/status").read_text()
+                worker_peaks[worker] = int(re.search(r"VmHWM:(.*) kB", status)[1])
+
+worker_peaks = {}
 began = time.perf_counter()
-subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - began, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
+process = subprocess.Popen([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL)
+threading.Thread(target=watch, args=[process.pid], daemon=True).start()
+status = process.wait()
+seconds = time.perf_counter() - began
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss + sum(worker_peaks.values())
+print(seconds, peak * 1024 / 1e6)
+sys.exit(status)
 """
 
 
@@ -98,7 +113,7 @@ def _listings(rows: int) -> Iterator[dict]:
 
 
 def run_python(*arguments: object, folder: str | None = None) -> tuple[float, float]:
-    """The seconds and peak megabytes of one process."""
+    """The seconds and peak megabytes of a program, with all its processes. Needs Linux."""
     command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
     if done.returncode:

@@ -4,10 +4,11 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from scrapy_dedup.cli import file_commands, history_commands
+from scrapy_dedup.cli import diff, history_commands, mark, suggest, unique
 from scrapy_dedup.cli.terminal import say
 from scrapy_dedup.errors import ConfigError, DedupError
 
@@ -15,6 +16,16 @@ from scrapy_dedup.errors import ConfigError, DedupError
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, as that takes a moment."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"scrapy-dedup {version('scrapy-dedup')}")
+        parser.exit()
 
 
 class _ActionParser(argparse.ArgumentParser):
@@ -33,11 +44,13 @@ class _ActionParser(argparse.ArgumentParser):
 
 
 def build_parser(prog: str = "scrapy-dedup") -> argparse.ArgumentParser:
+    """The parser of all actions. The arguments that it gives have the action as `run`."""
     parser = argparse.ArgumentParser(
         prog=prog,
         description="Inspect and edit the history of a spider, and clean feed files.",
         epilog=f"`{prog} ACTION -h` shows an action's options and examples.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     # Its own `dest`, since argparse lets an action's options overwrite those before the action.
     parser.add_argument(
         "-s",
@@ -52,7 +65,8 @@ def build_parser(prog: str = "scrapy-dedup") -> argparse.ArgumentParser:
         title="actions", metavar="ACTION", required=True, parser_class=_ActionParser
     )
     history_commands.register(actions)
-    file_commands.register(actions)
+    for command in (unique, mark, diff, suggest):
+        command.register(actions)
     return parser
 
 
@@ -62,11 +76,9 @@ def main(argv: Sequence[str] | None = None, prog: str = "scrapy-dedup") -> int:
     args = parser.parse_args(argv)
     if args.set_first and "set" not in args:
         parser.error("this action reads no Scrapy settings, so it takes no -s")
-    logger = logging.getLogger("scrapy_dedup")
-    logger.handlers, logger.propagate = [_Messages()], False
-    logger.setLevel(logging.INFO)
     try:
-        args.run(args)
+        with _showing_messages():
+            args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
@@ -80,6 +92,24 @@ def main(argv: Sequence[str] | None = None, prog: str = "scrapy-dedup") -> int:
             _abandon_stdout()
         return 2 if isinstance(error, ConfigError) else 1
     return 0
+
+
+@contextmanager
+def _showing_messages() -> Iterator[None]:
+    """Send the package's log to stderr, as plain lines, for the time of one action."""
+    logger = logging.getLogger("scrapy_dedup")
+    handlers = logger.handlers
+    level = logger.level
+    propagate = logger.propagate
+    logger.handlers = [_Messages()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.handlers = handlers
+        logger.setLevel(level)
+        logger.propagate = propagate
 
 
 def _abandon_stdout() -> None:

@@ -1,22 +1,25 @@
 """Text for people at a terminal: messages and progress on stderr, and times."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from scrapy_dedup.files.escaping import printable as printable
+
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
-def printable(text: str) -> str:
-    """One line of users' text, with whatever could steer a terminal spelled out."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def say(message: str) -> None:
+    """Write a message to stderr. Users' text in it cannot steer the terminal."""
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 record" and "1,200 records"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 @contextmanager
@@ -33,6 +36,7 @@ def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], ob
 
 
 def timestamp(microseconds: int | None) -> str | None:
+    """A time in microseconds as ISO 8601 in UTC, to the second."""
     if microseconds is None:
         return None
     return datetime.fromtimestamp(microseconds // 1_000_000, UTC).isoformat()
@@ -43,5 +47,8 @@ def ago(then: int | None, now: int) -> str:
     if then is None:
         return "never"
     age = max(now - then, 0) // 1_000_000
-    unit, size = next((pair for pair in _UNITS if age >= 2 * pair[1]), ("s", 1))
-    return f"{datetime.fromtimestamp(then // 1_000_000):%Y-%m-%d %H:%M} ({age // size}{unit} ago)"
+    moment = f"{datetime.fromtimestamp(then // 1_000_000):%Y-%m-%d %H:%M}"
+    for unit, seconds in _UNITS:
+        if age >= 2 * seconds:
+            return f"{moment} ({age // seconds}{unit} ago)"
+    return f"{moment} ({age}s ago)"

@@ -1,1 +1,1 @@
-"""Feed files: records in and out, and the questions that need a whole data set."""
+"""Feed files: `reading` and `writing` move records, and each command has a module of its own."""

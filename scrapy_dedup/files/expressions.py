@@ -15,33 +15,38 @@ class Expression:
     """The text of `flag` as a function of items. Whatever it raises becomes an ItemError."""
 
     def __init__(self, flag: str, text: str, parameters: str = "item") -> None:
-        self._flag, self._text = flag, text.strip()
+        self._flag = flag
+        self._text = text.strip()
+        self._parameters = parameters
         try:
             compile(self._text, flag, "eval")  # on its own, so that "1), (2" is refused
             self._function = eval(f"lambda {parameters}: ({self._text}\n)", dict(_NAMES))
         except (SyntaxError, ValueError) as error:
+            first = parameters.split(",")[0]
             raise ConfigError(
-                f"{flag} {text!r} is no Python expression ({error.args[0]}). "
-                f"Write one over {parameters}, such as {parameters.split(',')[0]}['id']."
+                f"{flag} {text!r} is not a Python expression ({error.args[0]}). "
+                f"Write one over {parameters}, such as {first}['id']."
             ) from None
-        self._parameters = parameters
 
     def __call__(self, *items: dict[str, Any]) -> Any:
         try:
             return self._function(*items)
         except Exception as error:
-            hint = ""
-            if isinstance(error, KeyError):
-                names = closest(str(error).strip("'"), items[0])
-                hint = f". The record has {names}; use .get() for a field that some lack"
-            elif isinstance(error, NameError):
-                hint = f". It can use {self._parameters}, {', '.join(_NAMES)} and the built-ins"
-            elif isinstance(error, TypeError) and "'str'" in str(error):
-                hint = ". Convert text, such as a CSV cell, with float()"
-            raise ItemError(
-                f"{self._flag} {self._text!r} raised {type(error).__name__}: {error}{hint}."
-            ) from None
+            problem = f"{self._flag} {self._text!r} raised {type(error).__name__}: {error}."
+            raise ItemError(problem + self._hint(error, items[0])) from None
 
     def __repr__(self) -> str:
         """What a rule calls it, and so what a history belongs to."""
         return self._text
+
+    def _hint(self, error: Exception, item: dict[str, Any]) -> str:
+        if isinstance(error, KeyError):
+            names = closest(str(error).strip("'"), item)
+            return f" The record has {names}; use .get() for a field that some lack."
+        if isinstance(error, NameError):
+            return f" It can use {self._parameters}, {', '.join(_NAMES)} and the built-ins."
+        if isinstance(error, TypeError) and "'str'" in str(error):
+            return " Convert text, such as a CSV cell, with float()."
+        if isinstance(error, TypeError) and "Decimal" in str(error):
+            return " A number with very many digits is a Decimal. Convert it with float()."
+        return ""

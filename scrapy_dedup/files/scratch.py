@@ -1,6 +1,6 @@
 """Temporary storage on disk, for what would not fit in memory. It vanishes with the process."""
 
-import marshal
+import pickle
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _REMEDY = "Free some space, or point TMPDIR at a larger disk."
 
 
 class Spool(Generic[_T]):
-    """A queue of plain values: put them all in, then take them out once."""
+    """A queue of values: put them all in, then take them out once."""
 
     def __enter__(self) -> Self:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)
@@ -26,20 +26,22 @@ class Spool(Generic[_T]):
         self._file.close()
 
     def put(self, value: _T) -> None:
+        """Add a value at the end."""
         try:
-            self._sizes.append(self._file.write(marshal.dumps(value)))  # type: ignore[arg-type]
+            self._sizes.append(self._file.write(pickle.dumps(value)))
         except OSError as error:
             raise DedupError(f"cannot write a temporary file: {error}. {_REMEDY}") from None
 
     def drain(self) -> Iterator[_T]:
-        sizes, self._sizes = self._sizes, []
+        """The values, in order."""
         self._file.seek(0)
-        for size in sizes:
-            yield marshal.loads(self._file.read(size))
+        for size in self._sizes:
+            yield pickle.loads(self._file.read(size))
 
 
 @contextmanager
 def database() -> Iterator[sqlite3.Connection]:
+    """An empty database, for sorting and joining."""
     # The empty name is SQLite's own temporary file, which it creates once its cache is full.
     with closing(sqlite3.connect("")) as connection:
         try:

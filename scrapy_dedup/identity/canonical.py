@@ -9,6 +9,7 @@ A value's *form* is that value in MessagePack's own types, ready to be packed.
 import datetime as dt
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum, IntEnum
 from fractions import Fraction
@@ -99,15 +100,13 @@ def encode_simple(value: dict[str, Any]) -> bytes:
         return encode(value)
 
 
-def encode_flat(records: list[dict[str, Any]]) -> list[bytes] | None:
-    """`encode` for each record, in bulk. None unless all values are ordinary text and integers."""
+def encode_all(records: list[dict[str, Any]]) -> list[bytes]:
+    """`encode` for each record. It is quicker if they hold only text and integers."""
     values = chain.from_iterable(map(dict.values, records))
-    if not {str, int}.issuperset(map(type, values)):
-        return None
-    try:
-        return list(map(_pack, records))
-    except _PACKING_ERRORS:
-        return None
+    if _USUALLY_PACKABLE.issuperset(map(type, values)):
+        with suppress(*_PACKING_ERRORS):
+            return list(map(_pack, records))
+    return list(map(encode, records))
 
 
 def plain(value: Any) -> Any:

@@ -43,3 +43,11 @@ def is_placeholder(value: Any, depth: int = 0) -> bool:
         return is_placeholder(value.decode("latin-1"))
     built_in = plain(value)
     return type(built_in) is not type(value) and is_placeholder(built_in, depth + 1)
+
+
+def has_placeholder(values: list[Any]) -> bool:
+    """Whether any of `values` is one. It is quick for a column of text."""
+    try:
+        return not WORDS.isdisjoint(map(str.lower, map(str.strip, values)))
+    except TypeError:
+        return any(map(is_placeholder, values))

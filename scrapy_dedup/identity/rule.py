@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
-from itertools import chain
-from operator import itemgetter
+from itertools import repeat
+from operator import add
 from typing import Any
 
 from scrapy_dedup.errors import ConfigError, ItemError, closest
 from scrapy_dedup.identity import edits, functions, paths, placeholders
 from scrapy_dedup.identity.arguments import Steps, read_normalizers, read_paths
-from scrapy_dedup.identity.canonical import encode, encode_flat, encode_simple
+from scrapy_dedup.identity.canonical import encode, encode_all, encode_simple
 from scrapy_dedup.identity.items import as_dict
 from scrapy_dedup.identity.placeholders import is_placeholder
 from scrapy_dedup.identity.specs import describe, is_same_spec
@@ -128,9 +128,9 @@ class Rule:
             data = encode(values)
             if missing and self.on_missing == "all-fields":
                 data = _INCOMPLETE + data
-        identity = blake2b(data).digest()[:FINGERPRINT_SIZE]
+        identity = _fingerprint(data)
         if self.watch:
-            identity += blake2b(self._encode_watched(item)).digest()[:DIGEST_SIZE]
+            identity += self._digest(item)
         return identity, missing
 
     def identify_part(self, part: Any) -> bytes | None:
@@ -147,19 +147,20 @@ class Rule:
             return None
         return identity
 
-    def identify_flat(self, records: list[dict[str, Any]]) -> list[bytes] | None:
-        """A short cut for files: the identities of flat records that are just their whole key.
+    def identify_all(self, records: list[dict[str, Any]]) -> tuple[list[bytes], list[int]]:
+        """`identify` for many plain dicts: their identities, and which have an incomplete key.
 
-        None if any record needs `identify`.
+        It is about twice as quick, as it takes each step for all records at once.
         """
-        if not self._compares_item_as_it_is and not self._are_bare_keys(records):
-            return None
-        encoded = encode_flat(records)
-        if encoded is None:
-            return None
-        if self.fields and not self._are_surely_complete(records):
-            return None
-        return [blake2b(data).digest()[:FINGERPRINT_SIZE] for data in encoded]
+        keys = self._complete_keys(records)
+        if keys is None:
+            results = list(map(self.identify, records))
+            incomplete = [index for index, (_, missing) in enumerate(results) if missing]
+            return [identity for identity, _ in results], incomplete
+        identities = list(map(_fingerprint, encode_all(keys)))
+        if self.watch:
+            identities = list(map(add, identities, map(self._digest, records)))
+        return identities, []
 
     def compared(self, item: Any) -> tuple[Any, str | None]:
         """The values behind the fingerprint, and the part of the key that is missing, if any."""
@@ -258,6 +259,9 @@ class Rule:
             key[name] = value
         return encode_key(key)
 
+    def _digest(self, item: Any) -> bytes:
+        return blake2b(self._encode_watched(item)).digest()[:DIGEST_SIZE]
+
     def _encode_watched(self, item: Any) -> bytes:
         if self._has_simple_watch:
             fields = as_dict(item)
@@ -266,21 +270,18 @@ class Rule:
                 return encode([named, None])
         return encode(self.watched(item))
 
-    def _are_bare_keys(self, records: list[dict[str, Any]]) -> bool:
-        """Whether each record has the selected fields and no others, and nothing more counts."""
-        if not self.fields or "*" in self.fields or self._key_edits or self.watch:
-            return False
-        if set(map(len, records)) != {len(self.fields)}:
-            return False
-        return set(chain.from_iterable(records)) == set(self.fields)
-
-    def _are_surely_complete(self, records: list[dict[str, Any]]) -> bool:
-        """Whether no key has a blank part, and none starts with a placeholder."""
-        first, *others = self.fields
-        words = map(str.lower, _stripped_column(records, first))
-        if not placeholders.WORDS.isdisjoint(words):
-            return False
-        return all(all(_stripped_column(records, name)) for name in others)
+    def _complete_keys(self, records: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
+        """What `compared` gives for each record, or None if any needs a closer look."""
+        if self._compares_item_as_it_is:
+            return records
+        if not self._has_simple_key or self._key_edits:
+            return None
+        columns = [list(map(dict.get, records, repeat(name))) for name in self.fields]
+        if any(map(placeholders.has_placeholder, columns)):
+            return None
+        if set(map(len, records)) == {len(self.fields)}:
+            return records  # they hold their key and nothing else
+        return [dict(zip(self.fields, key, strict=True)) for key in zip(*columns, strict=True)]
 
     def _holds_watched(self, path: str) -> bool:
         return any(paths.is_within(watched, [path]) for watched in self._watched_paths)
@@ -316,6 +317,10 @@ class Rule:
             )
 
 
+def _fingerprint(data: bytes) -> bytes:
+    return blake2b(data).digest()[:FINGERPRINT_SIZE]
+
+
 def _find_gap(parts: Collection[Any]) -> int | None:
     """The position of the part that makes a key incomplete, or None if it is complete.
 
@@ -344,8 +349,3 @@ def _is_written_placeholder(value: Any) -> bool:
 def _are_names(selected: Sequence[str]) -> bool:
     """Whether there are paths, and each is just the name of a top-level field."""
     return bool(selected) and all(map(paths.is_name, selected))
-
-
-def _stripped_column(records: list[dict[str, Any]], name: str) -> Iterable[str]:
-    values = map(itemgetter(name), records)
-    return map(str.strip, map(str, values))

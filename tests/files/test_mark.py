@@ -83,8 +83,9 @@ CONDITIONS = {
 
 @pytest.mark.parametrize("chosen", ["1", "3", "01", "12", "03", "23", "34", "014", "25", "035"])
 def test_groups_are_the_connected_matches(run, monkeypatch, chosen):
-    monkeypatch.setattr("scrapy_dedup.files.near._ROWS", 32)
-    monkeypatch.setattr("scrapy_dedup.files.near._COLUMNS", 50)
+    monkeypatch.setattr("scrapy_dedup.files.near.linking.FEWEST_ROWS", 16)
+    monkeypatch.setattr("scrapy_dedup.files.near.linking.MOST_ROWS", 32)
+    monkeypatch.setattr("scrapy_dedup.files.near.linking.MOST_COLUMNS", 50)
     chance = random.Random(chosen)
 
     def word(low, high):

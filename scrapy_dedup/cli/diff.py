@@ -1,0 +1,45 @@
+"""`diff`: show the new, gone and changed records between two feeds."""
+
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from scrapy_dedup.cli import flags
+from scrapy_dedup.cli.terminal import say
+
+
+def register(actions: Any) -> None:
+    """Add this command to the parser."""
+    parser = flags.add_action(
+        actions,
+        "diff",
+        run,
+        "show the new, gone and changed records between two feeds",
+        "monday.jl tuesday.jl --fields id --exclude fetched_at",
+        "old.csv new.csv --fields sku --watch price --json",
+    )
+    flags.add_old_and_new(parser)
+    parser.add_argument("--json", action="store_true", help="write one JSON object a line")
+    flags.add_output_flag(parser)
+    flags.add_rule_flags(parser)
+    flags.add_input_flags(parser, jobs=True)
+
+
+def run(args: Namespace) -> None:
+    """Write each difference, and a summary."""
+    from scrapy_dedup.files.diff.compare import diff
+    from scrapy_dedup.files.diff.report import as_json, as_text
+    from scrapy_dedup.files.scan import Scan, paths_of
+    from scrapy_dedup.files.writing import open_lines
+
+    rule = flags.rule_from(args)
+    named = paths_of(rule)
+    scan = Scan(flags.feed_from(args, [args.old, args.new], named), rule, named)
+    counts: Counter[str] = Counter()
+    with open_lines(args.output) as write:
+        for found in diff(scan, rule):
+            counts[found.status] += 1
+            write([as_json(found)] if args.json else as_text(found, rule))
+    say(f"{counts['new']:,} new, {counts['gone']:,} gone, {counts['changed']:,} changed.")
+    if counts["new"] and counts["gone"] and not rule.selective:
+        say("Without --fields, a changed record is one new and one gone. `suggest` finds the key.")

@@ -1,0 +1,1 @@
+"""What is new, gone and changed between two feeds."""

@@ -1,0 +1,1 @@
+"""Near-duplicates, for `mark`. This package needs the extra `near`: numpy and rapidfuzz."""

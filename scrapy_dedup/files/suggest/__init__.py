@@ -1,0 +1,1 @@
+"""From two feeds of one site to the settings that tell its items apart."""
