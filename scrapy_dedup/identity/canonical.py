@@ -100,10 +100,12 @@ def encode_simple(value: dict[str, Any]) -> bytes:
         return encode(value)
 
 
-def encode_all(records: list[dict[str, Any]]) -> list[bytes]:
-    """`encode` for each record. It is quicker if they hold only text and integers."""
-    values = chain.from_iterable(map(dict.values, records))
-    if _USUALLY_PACKABLE.issuperset(map(type, values)):
+def encode_all(records: list[dict[str, Any]], values: Iterable[Iterable[Any]]) -> list[bytes]:
+    """`encode` for each record. `values` has all that they hold, by row or by column.
+
+    It is quicker if those are only text and integers.
+    """
+    if _USUALLY_PACKABLE.issuperset(map(type, chain.from_iterable(values))):
         with suppress(*_PACKING_ERRORS):
             return list(map(_pack, records))
     return list(map(encode, records))

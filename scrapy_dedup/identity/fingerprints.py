@@ -41,16 +41,12 @@ class FingerprintSet:
 
     def add_all(self, identities: Iterable[bytes]) -> list[bool]:
         """`add` for each identity, in half the time."""
+        fingerprints, indexes = self._locate_all(identities)
         buckets = self._buckets
-        size = len(buckets)
-        half = self._half
-        mask = 2 * half - 1
+        # Touching all buckets first lets the processor fetch them from memory side by side.
+        list(map(buckets.__getitem__, indexes))
         added = []
-        for identity in identities:
-            fingerprint = identity[:FINGERPRINT_SIZE]
-            index = hash(fingerprint) & mask
-            if index >= size:
-                index -= half
+        for fingerprint, index in zip(fingerprints, indexes, strict=True):
             bucket = buckets[index]
             if bucket.find(fingerprint) < 0:
                 buckets[index] = bucket + fingerprint
@@ -64,8 +60,8 @@ class FingerprintSet:
 
     def has_all(self, identities: Iterable[bytes]) -> list[bool]:
         """For each identity, whether the set has its fingerprint."""
-        fingerprints = [identity[:FINGERPRINT_SIZE] for identity in identities]
-        buckets = map(self._buckets.__getitem__, map(self._index, fingerprints))
+        fingerprints, indexes = self._locate_all(identities)
+        buckets = list(map(self._buckets.__getitem__, indexes))
         return [position >= 0 for position in map(bytes.find, buckets, fingerprints)]
 
     def discard(self, identity: bytes) -> None:
@@ -76,6 +72,19 @@ class FingerprintSet:
         if found:
             self._buckets[index] = before + after
             self._room += 1
+
+    def _locate_all(self, identities: Iterable[bytes]) -> tuple[list[bytes], list[int]]:
+        """The fingerprints, and `_index` of each."""
+        fingerprints = list(identities)
+        if set(map(len, fingerprints)) != {FINGERPRINT_SIZE}:
+            fingerprints = [identity[:FINGERPRINT_SIZE] for identity in fingerprints]
+        size = len(self._buckets)
+        half = self._half
+        mask = half - 1 if size == half else 2 * half - 1
+        indexes = [hashed & mask for hashed in map(hash, fingerprints)]
+        if size > half:
+            indexes = [index if index < size else index - half for index in indexes]
+        return fingerprints, indexes
 
     def _index(self, fingerprint: bytes) -> int:
         index = hash(fingerprint) % (2 * self._half)

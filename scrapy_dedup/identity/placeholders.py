@@ -18,6 +18,7 @@ WORDS = frozenset(
         *("not available", "not applicable", "not specified"),
     }
 )
+_LONGEST_WORD = max(map(len, WORDS))
 
 
 def is_placeholder(value: Any, depth: int = 0) -> bool:
@@ -48,6 +49,9 @@ def is_placeholder(value: Any, depth: int = 0) -> bool:
 def has_placeholder(values: list[Any]) -> bool:
     """Whether any of `values` is one. It is quick for a column of text."""
     try:
-        return not WORDS.isdisjoint(map(str.lower, map(str.strip, values)))
+        stripped = list(map(str.strip, values))
     except TypeError:
         return any(map(is_placeholder, values))
+    if min(map(len, stripped), default=0) > _LONGEST_WORD:
+        return False
+    return not WORDS.isdisjoint(map(str.lower, stripped))

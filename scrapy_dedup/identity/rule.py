@@ -152,12 +152,12 @@ class Rule:
 
         It is about twice as quick, as it takes each step for all records at once.
         """
-        keys = self._complete_keys(records)
-        if keys is None:
+        encoded = self._encode_all_keys(records)
+        if encoded is None:
             results = list(map(self.identify, records))
             incomplete = [index for index, (_, missing) in enumerate(results) if missing]
             return [identity for identity, _ in results], incomplete
-        identities = list(map(_fingerprint, encode_all(keys)))
+        identities = list(map(_fingerprint, encoded))
         if self.watch:
             identities = list(map(add, identities, map(self._digest, records)))
         return identities, []
@@ -270,18 +270,19 @@ class Rule:
                 return encode([named, None])
         return encode(self.watched(item))
 
-    def _complete_keys(self, records: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
-        """What `compared` gives for each record, or None if any needs a closer look."""
+    def _encode_all_keys(self, records: list[dict[str, Any]]) -> list[bytes] | None:
+        """The encoded key of each record, or None if any record needs a closer look."""
         if self._compares_item_as_it_is:
-            return records
+            return encode_all(records, map(dict.values, records))
         if not self._has_simple_key or self._key_edits:
             return None
         columns = [list(map(dict.get, records, repeat(name))) for name in self.fields]
         if any(map(placeholders.has_placeholder, columns)):
             return None
-        if set(map(len, records)) == {len(self.fields)}:
-            return records  # they hold their key and nothing else
-        return [dict(zip(self.fields, key, strict=True)) for key in zip(*columns, strict=True)]
+        keys = records
+        if set(map(len, records)) != {len(self.fields)}:
+            keys = list(map(dict, map(zip, repeat(self.fields), zip(*columns, strict=True))))
+        return encode_all(keys, columns)
 
     def _holds_watched(self, path: str) -> bool:
         return any(paths.is_within(watched, [path]) for watched in self._watched_paths)

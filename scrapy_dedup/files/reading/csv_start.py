@@ -117,7 +117,7 @@ def find_start(name: str, head: bytes, options: CsvOptions, prefer_tab: bool) ->
         _check_header(name, reading, options)
     elif not options.header_lines:
         width = max(len(row.cells) for row in reading.rows)
-        return Start(reading.dialect, [""] * width, lines[:skipped], newline, has_header=False)
+        return Start(reading.dialect, ("",) * width, lines[:skipped], newline, has_header=False)
     return Start(reading.dialect, header.cells, lines[: header.last], newline, has_header=True)
 
 

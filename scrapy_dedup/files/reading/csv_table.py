@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import repeat
-from operator import itemgetter
 
 from scrapy_dedup.files.reading.csv_cells import clean, fold
-from scrapy_dedup.files.reading.csv_dialect import Row
+from scrapy_dedup.files.reading.csv_dialect import Grid
 from scrapy_dedup.files.reading.csv_start import Start
 from scrapy_dedup.files.records import Item, Names
 
@@ -66,18 +65,19 @@ class Table:
         return [spellings.get(fold(name), name) for name in names]
 
 
-def items_of(columns: Columns, rows: list[Row], names: Names = None) -> list[Item]:
+def items_of(columns: Columns, grid: Grid, names: Names = None) -> list[Item]:
     """Each row as a dict: of all its cells, or of those in `names`."""
     if names is None:
-        return list(map(dict, map(zip, repeat(columns), rows)))
-    names = tuple(name for name in names if name in columns)
-    if not names:
-        return [{} for _ in rows]
-    picked = map(itemgetter(*map(columns.index, names)), rows)
-    if len(names) == 1:
-        name = names[0]
-        return [{name: cell} for cell in picked]
-    return list(map(dict, map(zip, repeat(names), picked)))
+        return list(map(dict, map(zip, repeat(columns), grid.rows())))
+    picked = {name: grid.column(columns.index(name)) for name in names if name in columns}
+    if not picked:
+        return [{} for _ in range(len(grid))]
+    name, cells = picked.popitem()
+    items = [{name: cell} for cell in cells]
+    for name, cells in picked.items():
+        for item, cell in zip(items, cells, strict=True):
+            item[name] = cell
+    return items
 
 
 def _distinct_names(header: Sequence[str]) -> list[str]:

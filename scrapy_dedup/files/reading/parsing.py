@@ -14,7 +14,7 @@ from scrapy_dedup.files.reading.blocks import Block, Ending, Reader
 from scrapy_dedup.files.reading.workers import Workers
 from scrapy_dedup.files.records import Batch, Records
 
-SMALL_FILE_BLOCKS = 4
+SMALL_FILE_BLOCKS = 8
 """A file of so few blocks is not worth starting workers for."""
 _T = TypeVar("_T")
 

@@ -13,7 +13,7 @@ from xopen import xopen
 from scrapy_dedup.files.reading.blocks import BOM, Block
 from scrapy_dedup.files.records import InputError, error_at
 
-BLOCK_SIZE = 1 << 18
+BLOCK_SIZE = 1 << 17
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _HEAD_LINES = 3
@@ -45,6 +45,10 @@ class Source:
         self._encoding = encoding
         self._started: Iterator[bytes] | None = None
         self._position = 0
+        self._left = b""
+        """The text that is read, but not yet in a block."""
+        self._line = 1
+        """The line on which that starts."""
 
     def head(self) -> bytes:
         """The start of the text, enough to tell its format."""
@@ -52,11 +56,13 @@ class Source:
         head = b""
         for piece in pieces:
             head += piece
+            self._left = head
             has_lines = head.strip().count(b"\n") >= _HEAD_LINES
             if len(head) >= _HEAD_LIMIT or (has_lines and len(head) >= BLOCK_SIZE // 2):
                 break
         else:
             self.is_short = True
+        self._left = b""
         if self.size is None:
             self._started = chain([head], pieces)
         else:
@@ -69,24 +75,21 @@ class Source:
         self, boundary: Callable[[bytes], int], advance: Callable[[int], object]
     ) -> Iterator[Block]:
         """The whole text, cut where `boundary` says. `advance` is told the bytes read."""
-        line = 1
         reported = 0
-        left = b""
         for piece in self._started or self._read():
             advance(self._position - reported)
             reported = self._position
-            data = left + piece
+            data = self._left + piece
             cut = boundary(data) or len(data.removesuffix(b"\r"))
-            block = Block(data[:cut], line)
-            left = data[cut:]
-            line += len(block.lines)
+            block = Block(data[:cut], self._line)
+            self._left = data[cut:]
+            self._line += len(block.lines)
             yield block
-        yield Block(left, line, last=True)
+        yield Block(self._left, self._line, last=True)
 
     def _read(self) -> Generator[bytes, None, None]:
         """The text in pieces, as UTF-8 with no byte order mark."""
         decode = codecs.getincrementaldecoder(self._encoding)().decode
-        line = 1
         for count, data in enumerate(self._read_bytes()):
             if count == 0 and data.startswith(_WORKBOOKS):
                 raise InputError(
@@ -99,11 +102,10 @@ class Source:
                     text = text.removeprefix(BOM)
                 piece = text.encode()
             except UnicodeDecodeError as error:
-                line += error.object.count(b"\n", 0, error.start)
+                line = self._line + (self._left + error.object[: error.start]).count(b"\n")
                 raise self._wrong_encoding(line, error.object[error.start :]) from None
             except UnicodeError as error:
-                raise error_at(self.name, line, f"{error}. Check --encoding.") from None
-            line += piece.count(b"\n")
+                raise error_at(self.name, self._line, f"{error}. Check --encoding.") from None
             yield piece
 
     def _read_bytes(self) -> Iterator[bytes]:

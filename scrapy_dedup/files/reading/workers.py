@@ -7,36 +7,52 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from queue import SimpleQueue
+from threading import Thread
 from typing import Generic, Self, TypeVar
 
-_MOST = 4
-"""More workers than this would only wait for the process that feeds them."""
+_MOST_CORES = 4
+"""More workers would only wait for the process that feeds them."""
+_QUEUED = 3
+"""The tasks that a worker is given in advance, so that it never waits for the next."""
+_WINDOW = 6
+"""The tasks that are read ahead, for each worker."""
 _Task = TypeVar("_Task")
 _Answer = TypeVar("_Answer")
 
 
 def worker_count(jobs: int | None) -> int:
-    """How many workers to use for `--jobs`; by default, one a core."""
+    """How many workers it takes, beside this process, to use `jobs` cores; by default, all."""
     # Workers are forked, since a rule cannot be pickled. Only Linux makes that safe.
     if sys.platform != "linux" or multiprocessing.current_process().daemon:
         return 0
-    count = jobs or min(len(os.sched_getaffinity(0)), _MOST)
-    return count if count > 1 else 0
+    cores = jobs or min(len(os.sched_getaffinity(0)), _MOST_CORES)
+    return cores - 1
+
+
+@dataclass
+class _Slot(Generic[_Task, _Answer]):
+    task: _Task
+    answer: _Answer | None = None
+    pipe: Connection | None = None
+    """Where the answer will come from, while a worker has the task."""
 
 
 class Workers(Generic[_Task, _Answer]):
     """Processes that start when they are first needed, and end with the `with` block.
 
-    They only save time. A task that fails in a worker, or whose worker has died, gets no answer.
-    The caller then does it, and so meets any error itself.
+    They only save time. A task gets no answer if the workers are all busy, if it fails in a
+    worker, or if its worker has died. The caller then does it, and so meets any error itself.
     """
 
     def __init__(self, function: Callable[[_Task], _Answer], count: int) -> None:
         self._function = function
         self._unstarted = count
-        self._pipes: list[Connection] = []
+        self._pipes: dict[Connection, deque[_Slot[_Task, _Answer]]] = {}
+        """The pipe to each worker, with the tasks that it has yet to answer."""
         self._processes: list[BaseProcess] = []
 
     def __enter__(self) -> Self:
@@ -51,23 +67,40 @@ class Workers(Generic[_Task, _Answer]):
 
     def attempt(self, tasks: Iterable[_Task]) -> Iterator[tuple[_Task, _Answer | None]]:
         """Each task with its answer, or with None. Use up one call before making the next."""
-        busy: deque[tuple[_Task, Connection]] = deque()
+        waiting: deque[_Slot[_Task, _Answer]] = deque()
         for task in tasks:
             self._start()
-            if not self._pipes:
-                yield task, None
-            elif len(busy) < len(self._pipes):
-                pipe = self._pipes[len(busy)]
-                _send(pipe, task)
-                busy.append((task, pipe))
-            else:
-                oldest, pipe = busy.popleft()
-                answer = _receive(pipe)
-                _send(pipe, task)
-                busy.append((task, pipe))
-                yield oldest, answer
-        for task, pipe in busy:
-            yield task, _receive(pipe)
+            slot: _Slot[_Task, _Answer] = _Slot(task)
+            waiting.append(slot)
+            self._hand_out(slot)
+            if len(waiting) > _WINDOW * len(self._pipes):
+                yield self._finish(waiting.popleft())
+        yield from map(self._finish, waiting)
+
+    def _hand_out(self, slot: "_Slot[_Task, _Answer]") -> None:
+        """Give a task to the worker that has the fewest, unless even that one has enough."""
+        for pipe, queue in self._pipes.items():
+            while queue and pipe.poll():
+                self._collect(pipe)
+        if not self._pipes:
+            return
+        pipe = min(self._pipes, key=lambda pipe: len(self._pipes[pipe]))
+        if len(self._pipes[pipe]) < _QUEUED:
+            with suppress(OSError):
+                pipe.send(slot.task)
+                slot.pipe = pipe
+                self._pipes[pipe].append(slot)
+
+    def _collect(self, pipe: Connection) -> None:
+        slot = self._pipes[pipe].popleft()
+        slot.pipe = None
+        with suppress(EOFError, OSError):
+            slot.answer = pipe.recv()
+
+    def _finish(self, slot: "_Slot[_Task, _Answer]") -> tuple[_Task, _Answer | None]:
+        while slot.pipe:
+            self._collect(slot.pipe)
+        return slot.task, slot.answer
 
     def _start(self) -> None:
         while self._unstarted:
@@ -78,7 +111,7 @@ class Workers(Generic[_Task, _Answer]):
                 process = context.Process(target=self._serve, args=(ours, theirs), daemon=True)
                 process.start()
                 theirs.close()
-                self._pipes.append(ours)
+                self._pipes[ours] = deque()
                 self._processes.append(process)
 
     def _serve(self, parent_end: Connection, pipe: Connection) -> None:
@@ -87,23 +120,21 @@ class Workers(Generic[_Task, _Answer]):
         # Once only the parent holds its ends, this worker stops when it does, even by a kill.
         for inherited in [*self._pipes, parent_end]:
             inherited.close()
-        with suppress(EOFError, OSError):
+        # A thread takes the tasks, or both ends of the pipe could wait for each other to read.
+        tasks: SimpleQueue[_Task] = SimpleQueue()
+        Thread(target=_take_tasks, args=(pipe, tasks), daemon=True).start()
+        with suppress(OSError):
             while True:
-                task = pipe.recv()
+                task = tasks.get()
                 try:
                     pipe.send(self._function(task))
                 except Exception:
                     pipe.send(None)
 
 
-def _send(pipe: Connection, task: object) -> None:
-    with suppress(OSError):
-        pipe.send(task)
-
-
-def _receive(pipe: Connection) -> _Answer | None:
+def _take_tasks(pipe: Connection, tasks: SimpleQueue[_Task]) -> None:
     try:
-        answer: _Answer | None = pipe.recv()
-    except (EOFError, OSError):
-        return None
-    return answer
+        while True:
+            tasks.put(pipe.recv())
+    finally:
+        os._exit(0)
