@@ -1,21 +1,18 @@
-"""Real crawls and commands, each a subprocess in a project folder of its own."""
+"""Real crawls and commands, each a process in a project folder of its own."""
 
 import json
 import os
 import re
-import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
-import scrapy
-
+from tests.forking import Forked
 from tests.servers import wait_until
 
 ROOT = Path(__file__).parents[2]
-FAILED = 1 if scrapy.version_info >= (2, 20) else 0
-"""The exit status of a crawl that failed after its start. Before 2.20 Scrapy has none to set."""
+FAILED = 1
+"""The exit status of a crawl that left something undelivered."""
 
 
 def numbered(*bounds):
@@ -41,26 +38,21 @@ def ids(items):
 
 
 class Process:
-    def __init__(self, command, folder, name, env):
-        self.feed, self._stats, self._out, self._err = (
-            folder / f"{name}.{kind}" for kind in ("jl", "stats", "out", "err")
+    def __init__(self, arguments, folder, name, env, stdin):
+        self.feed, self._stats, source, self._out, self._err = (
+            folder / f"{name}.{kind}" for kind in ("jl", "stats", "in", "out", "err")
         )
+        source.write_text(stdin)
+        self._err.touch()
         env = {**os.environ, "PYTHONPATH": str(ROOT), "STATS": str(self._stats), **env}
-        env.pop("PYTHONUNBUFFERED", None)  # it would hide a missing flush
-        with self._out.open("w") as out, self._err.open("w") as err:
-            self.popen = subprocess.Popen(
-                command, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=out, stderr=err
-            )
+        self.popen = Forked(arguments, folder, env, [source, self._out, self._err])
 
-    def wait(self, stdin=""):
-        self.popen.communicate(stdin.encode(), timeout=120)
-        self.status = self.popen.returncode
+    def wait(self):
+        self.status = self.popen.wait()
         return self
 
     def kill(self):
         self.popen.kill()
-        self.popen.wait()
-        self.popen.stdin.close()
 
     @property
     def out(self):
@@ -69,6 +61,11 @@ class Process:
     @property
     def log(self):
         return self._err.read_text()
+
+    @property
+    def trouble(self):
+        """The log from its first warning or error on."""
+        return re.sub(r"(?s)^.*?(?=[^\n]*(WARNING|ERROR|Traceback|error:))", "", self.log, count=1)
 
     @property
     def items(self):
@@ -85,7 +82,11 @@ class Process:
     @property
     def stats(self):
         found = self.all_stats.items()
-        return {name[6:]: value for name, value in found if name.startswith("dedup/")}
+        return {
+            name[6:]: value
+            for name, value in found
+            if name.startswith("dedup/") and name != "dedup/total"
+        }
 
     def said(self, level):
         """The package's own log messages at one level."""
@@ -102,17 +103,17 @@ class Project(ExitStack):
         self._numbers = count()
         (folder / "scrapy.cfg").write_text("[settings]\ndefault = tests.crawl.shop.settings\n")
 
-    def spawn(self, *arguments, env=None, name=None):
+    def spawn(self, *arguments, env=None, name=None, stdin=""):
         name = name or f"run{next(self._numbers)}"
-        process = Process([sys.executable, *map(str, arguments)], self.folder, name, env or {})
+        process = Process(list(map(str, arguments)), self.folder, name, env or {}, stdin)
         self.callback(process.kill)
         return process
 
-    def scrapy(self, *arguments, env=None, name=None, **settings):
+    def scrapy(self, *arguments, env=None, name=None, stdin="", **settings):
         for setting, value in (self.settings | settings).items():
             text = json.dumps(value) if isinstance(value, dict | list) else value
             arguments += ("-s", f"{setting}={text}")
-        return self.spawn("-m", "scrapy", *arguments, env=env, name=name)
+        return self.spawn("-m", "scrapy", *arguments, env=env, name=name, stdin=stdin)
 
     def start(self, items, *arguments, spider="pages", feed=True, **options):
         """Start a crawl of `items`, or of a list of pages of them."""
@@ -126,7 +127,7 @@ class Project(ExitStack):
 
     def crawl(self, items, *arguments, status=0, **options):
         done = self.start(items, *arguments, **options).wait()
-        assert done.status == status, done.log
+        assert done.status == status, done.trouble
         return done
 
     @contextmanager
@@ -135,15 +136,14 @@ class Project(ExitStack):
         flag = self.folder / "paused"
         crawl = self.start(pages, *arguments, "-a", f"pause_at={at}", **options)
         wait_until(lambda: flag.exists() or crawl.popen.poll() is not None, "the pause")
-        assert flag.exists(), crawl.log
+        assert flag.exists(), crawl.trouble
         yield crawl
         flag.unlink()
-        if not crawl.popen.stdin.closed:
-            crawl.wait()
+        crawl.wait()
 
     def dedup(self, *arguments, status=0, stdin="", **settings):
-        done = self.scrapy("dedup", *arguments, **settings).wait(stdin)
-        assert done.status == status, done.log
+        done = self.scrapy("dedup", *arguments, stdin=stdin, **settings).wait()
+        assert done.status == status, done.trouble
         return done
 
     def histories(self, *arguments, **settings):
