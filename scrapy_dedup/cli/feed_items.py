@@ -1,134 +1,119 @@
 """The records of feed files, seen as the crawl saw them: each under its rule."""
 
-import re
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from scrapy_dedup import advice
-from scrapy_dedup.cli.flags import has_rule_flags, read_items, rule_from
-from scrapy_dedup.cli.target import Target
+from scrapy_dedup.cli import flags
+from scrapy_dedup.cli.target import Target, find_target
 from scrapy_dedup.cli.terminal import say
+from scrapy_dedup.engine import diagnostics
+from scrapy_dedup.engine.plan import Plan
 from scrapy_dedup.errors import ConfigError, closest
-from scrapy_dedup.history.base import History
+from scrapy_dedup.files.scan import paths_of
+from scrapy_dedup.identity.normalizers import built_in
+from scrapy_dedup.identity.record import Record
 from scrapy_dedup.identity.rule import Rule, describe
-
-_DATE = re.compile(r"'\d{4}-\d\d-\d\d([ T]\d\d:\d\d[^']*)?'")
 
 
 class Batch(NamedTuple):
-    rule: Rule
-    history: History
+    plan: Plan
+    form: str
+    """How the feed spells values: "json" or "csv"."""
     items: list[Any]
     identities: list[bytes]
 
 
-class _Record(dict[str, Any]):
-    """A key function may be written for an item class, whose fields are attributes."""
-
-    __getattr__ = dict.get
+def target_for_files(args: Namespace, *, needs_files: bool = True) -> Target:
+    if args.namespace and args.spider:  # --namespace stands for SPIDER, so this is a file
+        args.files = [args.spider, *args.files]
+        args.spider = None
+    if needs_files and not args.files:
+        raise ConfigError("give SPIDER and then a FILE.")
+    return find_target(args)
 
 
 def batches(args: Namespace, target: Target) -> Iterator[Batch]:
-    """The records of `args.files`. Warns once of each thing that keeps them from matching."""
-    rules = _rules(args, target)
-    histories = {
-        kind: target.store.history(target.namespace, r[1]) for kind, r in rules.items() if r
-    }
-    declared = _declared_fields(rules, target)
-    said: set[str] = set()
-
-    def warn(topic: str, message: str) -> None:
-        said.add(topic)
-        say(message)
-
-    for form, records in read_items(args, args.files):
-        groups: dict[type, list[Any]] = {} if declared else {object: records}
-        for record in records if declared else ():
-            groups.setdefault(_class_of(record, declared), []).append(record)
-        for kind, items in groups.items():
-            if not (items and (chosen := rules[kind])):
+    """The records of `args.files`. Warns once of an incomplete key."""
+    plans = _plans(args, target)
+    declared = _declared_fields(plans)
+    columns = [path for plan in plans.values() if plan for path in paths_of(plan.rule)]
+    columns += [name for names in declared.values() for name in names or ()]
+    has_warned = False
+    for file_format, records in flags.read_items(args, args.files, columns):
+        form = "json" if file_format.startswith("json") else "csv"
+        for kind, items in _by_class(records, declared, form).items():
+            plan = plans[kind]
+            if plan is None or not items:
                 continue
-            rule, spec = chosen
-            items = list(map(_Record, items)) if "key" in spec else items
-            identities = []
-            for item in items:
-                identity, missing = rule.identify(item)
-                identities.append(identity)
-                if missing and "key" not in said:
-                    warn("key", advice.incomplete_key(rule, item, missing))
-            if target.rules and form not in said and (doubt := _doubt(form, rule, items[0])):
-                warn(form, doubt)
-            yield Batch(rule, histories[kind], items, identities)
+            if "key" in plan.spec:
+                items = [Record(item) for item in items]
+            found = [plan.rule.identify(item) for item in items]
+            for item, (_, missing) in zip(items, found, strict=True):
+                if missing and not has_warned:
+                    has_warned = True
+                    say(diagnostics.incomplete_key(plan.rule, item, missing))
+            yield Batch(plan, form, items, [identity for identity, _ in found])
 
 
-def _rules(args: Namespace, target: Target) -> Mapping[type, tuple[Rule, Any] | None]:
-    if not target.rules:
-        return {object: _rule_without_spider(args, target)}
-    if has_rule_flags(args):
+def _plans(args: Namespace, target: Target) -> Mapping[type, Plan | None]:
+    if not target.plans:
+        return {object: _plan_without_spider(args, target)}
+    if flags.has_rule_flags(args):
         raise ConfigError("SPIDER brings its own rule. Change it with -s, as for a crawl.")
     if args.kind is None:
-        return target.rules
-    by_name = {"other" if kind is object else kind.__name__: r for kind, r in target.rules.items()}
-    if args.kind not in by_name:
-        raise ConfigError(f"--class is one of {closest(args.kind, by_name)}, not {args.kind!r}.")
-    return {object: by_name[args.kind]}
+        return target.plans
+    return {object: target.plan_named(args.kind)}
 
 
-def _rule_without_spider(args: Namespace, target: Target) -> tuple[Rule, Any]:
+def _plan_without_spider(args: Namespace, target: Target) -> Plan:
     """The rule in the flags, or else the one that the namespace has a history for."""
     specs = [each.spec for each in target.histories()]
     specs = [spec for spec in specs if args.kind in (None, spec.get("class", "other"))]
-    if has_rule_flags(args) or not specs:
-        rule = rule_from(args)
-        return rule, rule.spec | ({"class": args.kind} if args.kind not in (None, "other") else {})
+    if flags.has_rule_flags(args) or not specs:
+        rule = flags.rule_from(args)
+        if args.kind in (None, "other"):
+            return Plan(rule=rule, spec=rule.spec)
+        return Plan(rule=rule, spec={**rule.spec, "class": args.kind})
     spec, *others = specs
     steps = [step for names in spec.get("normalize", {}).values() for step in names]
     # What a store says is never imported.
-    if others or "key" in spec or any("." in step for step in steps):
+    if others or "key" in spec or not all(map(built_in, steps)):
         listed = ", ".join(f"[{describe(spec)}]" for spec in specs)
         raise ConfigError(f"{target.namespace!r} has {listed}. Name the rule, as with --fields.")
-    return Rule(**{part: spec[part] for part in spec if part != "class"}), spec
+    parts = {part: value for part, value in spec.items() if part != "class"}
+    return Plan(rule=Rule(**parts), spec=spec)
 
 
-def _declared_fields(rules: Mapping[type, object], target: Target) -> dict[type, set[Any] | None]:
-    if len(rules) == 1:
+def _declared_fields(plans: Mapping[type, Plan | None]) -> dict[type, set[Any] | None]:
+    if len(plans) == 1:
         return {}
 
     from itemadapter import ItemAdapter
 
+    stamps = {stamp for plan in plans.values() if plan for stamp in plan.stamps}
     declared: dict[type, set[Any] | None] = {}
-    for kind in rules.keys() - {object}:
+    for kind in plans.keys() - {object}:
         names = ItemAdapter.is_item_class(kind) and ItemAdapter.get_field_names_from_class(kind)
-        declared[kind] = {*names, *target.stamps} if names else None
+        declared[kind] = {*names, *stamps} if names else None
     return declared
 
 
-def _class_of(record: Any, declared: Mapping[type, set[Any] | None]) -> type:
+def _by_class(
+    records: list[Any], declared: Mapping[type, set[Any] | None], form: str
+) -> dict[type, list[Any]]:
     """A feed does not name a record's class, so its fields have to."""
-    fits = [kind for kind, names in declared.items() if names is None or names >= record.keys()]
-    if len(fits) > 1:
-        raise ConfigError(
-            f"a record with the fields {closest('', record)} could be of the classes "
-            f"{closest('', sorted(kind.__name__ for kind in fits))}. Name one with --class."
-        )
-    return fits[0] if fits else object
-
-
-def _doubt(form: str, rule: Rule, item: Any) -> str | None:
-    """Why a file may not match live items."""
-    as_text = {path for path, steps in rule.spec.get("normalize", {}).items() if "text" in steps}
-    if rule.fields and as_text >= {*rule.fields, *rule.watch}:
-        return None
-    remedy = "Select fields that are text, or give them the normaliser 'text'."
-    if form in ("csv", "tsv"):
-        return (
-            f"{form.upper()} holds only text. Where the spider yields numbers, dates, lists or "
-            f"None in compared fields, these records cannot match its items. {remedy}"
-        )
-    if _DATE.search(repr([rule.compared(item)[0], rule.watch and rule.watched(item)])):
-        return (
-            "A compared value looks like a date. If the spider yields it as a date object, the "
-            f"feed holds it as text, and these records cannot match its items. {remedy}"
-        )
-    return None
+    if not declared:
+        return {object: records}
+    groups: dict[type, list[Any]] = {}
+    for record in records:
+        # A CSV row has an empty cell for each field of the other classes.
+        fields = {name for name, value in record.items() if form == "json" or value != ""}
+        fits = [kind for kind, names in declared.items() if names is None or names >= fields]
+        if len(fits) > 1:
+            raise ConfigError(
+                f"a record with the fields {closest('', record)} could be of the classes "
+                f"{closest('', sorted(kind.__name__ for kind in fits))}. Name one with --class."
+            )
+        groups.setdefault(fits[0] if fits else object, []).append(record)
+    return groups

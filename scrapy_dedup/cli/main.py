@@ -6,11 +6,17 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
-from scrapy_dedup.cli import diff, history_commands, mark, suggest, unique
 from scrapy_dedup.cli.terminal import say
 from scrapy_dedup.errors import ConfigError, DedupError
+
+_ACTIONS = (
+    *("list", "runs", "export", "explain", "forget", "remember", "migrate", "clear", "copy"),
+    *("unique", "mark", "diff", "suggest"),
+)
+"""Each is the module of that name in this package."""
 
 
 class _Messages(logging.Handler):
@@ -43,8 +49,10 @@ class _ActionParser(argparse.ArgumentParser):
             self._mixing = False
 
 
-def build_parser(prog: str = "scrapy-dedup") -> argparse.ArgumentParser:
-    """The parser of all actions. The arguments that it gives have the action as `run`."""
+def build_parser(
+    prog: str = "scrapy-dedup", names: Sequence[str] = _ACTIONS
+) -> argparse.ArgumentParser:
+    """The parser of these actions. The arguments that it gives have the action as `run`."""
     parser = argparse.ArgumentParser(
         prog=prog,
         description="Inspect and edit the history of a spider, and clean feed files.",
@@ -64,15 +72,16 @@ def build_parser(prog: str = "scrapy-dedup") -> argparse.ArgumentParser:
     actions = parser.add_subparsers(
         title="actions", metavar="ACTION", required=True, parser_class=_ActionParser
     )
-    history_commands.register(actions)
-    for command in (unique, mark, diff, suggest):
-        command.register(actions)
+    for name in names:
+        import_module(f"{__package__}.{name}").register(actions)
     return parser
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "scrapy-dedup") -> int:
     """Run one action, and return the exit status: 0, 1 for a failure, 2 for wrong usage."""
-    parser = build_parser(prog)
+    argv = sys.argv[1:] if argv is None else argv
+    # Only the named action is loaded, which keeps the start quick.
+    parser = build_parser(prog, [name for name in argv[:1] if name in _ACTIONS] or _ACTIONS)
     args = parser.parse_args(argv)
     if args.set_first and "set" not in args:
         parser.error("this action reads no Scrapy settings, so it takes no -s")

@@ -12,9 +12,9 @@ from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.project import get_project_settings, inside_project
 
-from scrapy_dedup.crawl.settings import PLACEHOLDER, read_store
+from scrapy_dedup.crawl.location import PLACEHOLDER, read_store
 from scrapy_dedup.errors import ConfigError, closest
-from scrapy_dedup.history.base import Store
+from scrapy_dedup.history.store import Store
 
 
 class NoProject(ConfigError):
@@ -36,7 +36,8 @@ class Project:
 
     def spider(self, name: str, arguments: Mapping[str, str]) -> tuple[Settings, Spider]:
         """A spider and its settings, built in the steps that a crawl takes."""
-        if name not in (names := self._loader.list()):
+        names = self._loader.list()
+        if name not in names:
             raise ConfigError(f"there is no spider {name!r}, only {closest(name, names)}.")
         with redirect_stdout(sys.stderr):
             crawler = Crawler(self._loader.load(name), self.settings)
@@ -60,7 +61,8 @@ class Project:
             if name:
                 self._loader.load(name).update_settings(settings)
             Crawler(Spider, settings).addons.load_settings(settings)
-            store, template = read_store(settings), settings["DEDUP_NAMESPACE"]
+            store = read_store(settings)
+            template = settings["DEDUP_NAMESPACE"]
             yield store, re.escape(f"{settings['BOT_NAME']}/") + ".*"
             if name and template:
                 literals = PLACEHOLDER.split(str(template).replace("%(name)s", name))[::3]

@@ -1,36 +1,61 @@
 """From SPIDER, or --store and --namespace, to the histories that a command works on."""
 
-import argparse
 import re
+from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from scrapy_dedup.engine.histories import history_of, item_histories
+from scrapy_dedup.engine.ledger import Ledger, Report
+from scrapy_dedup.engine.plan import Plan
 from scrapy_dedup.errors import ConfigError, closest
-from scrapy_dedup.history.base import History, Store
+from scrapy_dedup.history.base import History
+from scrapy_dedup.history.store import Store
 from scrapy_dedup.history.urls import open_store
 from scrapy_dedup.options import Bounds
 
 if TYPE_CHECKING:
     from scrapy_dedup.cli.project import Project
-    from scrapy_dedup.crawl.settings import ClassRule
 
 
 @dataclass(frozen=True)
 class Target:
-    """One namespace. Only a spider brings rules and bounds."""
+    """One namespace. Only a spider brings plans and bounds."""
 
     store: Store
     namespace: str
-    rules: Mapping[type, "ClassRule | None"] = field(default_factory=dict)
+    plans: Mapping[type, Plan | None] = field(default_factory=dict)
     bounds: Bounds = field(default_factory=Bounds)
-    stamps: tuple[str | None, ...] = ()
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.store, self.namespace)
 
     def histories(self) -> list[History]:
-        return [each for each in self.store.histories() if each.namespace == self.namespace]
+        return item_histories(self.store, self.namespace)
+
+    def history(self, plan: Plan) -> History:
+        return history_of(self.store, self.namespace, plan.spec)
 
     def is_in_force(self, history: History) -> bool:
-        return any(rule and rule.spec == history.spec for rule in self.rules.values())
+        return any(plan and self.history(plan).id == history.id for plan in self.plans.values())
+
+    def plan_named(self, name: str) -> Plan | None:
+        """The plan that --class names. The top-level one is "other"."""
+        by_name = {kind.__name__: plan for kind, plan in self.plans.items()}
+        by_name["other"] = by_name.pop("object")
+        if name not in by_name:
+            raise ConfigError(f"--class is one of {closest(name, by_name)}, not {name!r}.")
+        return by_name[name]
+
+    def run(self, prefix: str) -> Report:
+        """The one logged run whose id starts so."""
+        found = self.ledger.runs([prefix.strip().lower()])
+        if len(found) != 1:
+            amount = "several runs" if found else "no run"
+            raise ConfigError(f"{self.namespace!r} has {amount} {prefix!r}. `runs` lists the ids.")
+        return found[0]
 
     def vacancy(self) -> str:
         """Say that nothing is remembered here, and what the store does hold."""
@@ -38,29 +63,25 @@ class Target:
         return f"Nothing is remembered for {self.namespace!r}. {self.store.name} holds: {known}."
 
 
-def find_target(args: argparse.Namespace, spider: str | None) -> Target:
-    if bool(spider) == bool(args.namespace):
+def find_target(args: Namespace) -> Target:
+    if bool(args.spider) == bool(args.namespace):
         raise ConfigError("give either SPIDER or --namespace NAME.")
     if args.namespace and args.store:
         return Target(open_store(args.store), args.namespace)
 
-    from scrapy_dedup.crawl.settings import read_config, read_namespace, read_store
+    from scrapy_dedup.crawl.location import read_namespace, read_store  # Scrapy is slow to import
+    from scrapy_dedup.crawl.settings import read_config
 
     project = _project(args)
-    if spider is None:
+    if args.spider is None:
         return Target(read_store(project.settings), args.namespace)
-    settings, built = project.spider(spider, _pairs("-a", args.arguments))
+    settings, spider = project.spider(args.spider, _pairs("-a", args.arguments))
     config = read_config(settings)
-    return Target(
-        read_store(settings),
-        read_namespace(settings, built),
-        config.rules,
-        config.policy.bounds,
-        (config.status_field, config.hash_field),
-    )
+    namespace = read_namespace(settings, spider)
+    return Target(read_store(settings), namespace, config.plans, config.policy.bounds)
 
 
-def find_all(args: argparse.Namespace) -> dict[Store, list[tuple[History, bool]]]:
+def find_all(args: Namespace) -> dict[Store, list[tuple[History, bool]]]:
     """The histories in the project's stores or in --store, and whether each is the caller's."""
     from scrapy_dedup.cli.project import NoProject
 
@@ -70,18 +91,22 @@ def find_all(args: argparse.Namespace) -> dict[Store, list[tuple[History, bool]]
         if not args.store:
             raise
         places = [(open_store(args.store), ".*")]
+    stores = {store.name: store for store, _ in places}
     found = {}
-    for name, store in {store.name: store for store, _ in places}.items():
-        ours = re.compile("|".join({pattern for at, pattern in places if at.name == name}), re.S)
-        found[store] = [(each, bool(ours.fullmatch(each.namespace))) for each in store.histories()]
+    for name, store in stores.items():
+        patterns = {pattern for place, pattern in places if place.name == name}
+        is_ours = re.compile("|".join(patterns), re.DOTALL).fullmatch
+        found[store] = [(each, bool(is_ours(each.namespace))) for each in item_histories(store)]
     return found
 
 
-def _project(args: argparse.Namespace) -> "Project":
-    from scrapy_dedup.cli.project import Project  # Scrapy is slow to import
+def _project(args: Namespace) -> "Project":
+    from scrapy_dedup.cli.project import Project
 
-    store = {"DEDUP_STORE": args.store} if args.store else {}
-    return Project(_pairs("-s", [*args.set_first, *args.set]) | store)
+    overrides = _pairs("-s", [*args.set_first, *args.set])
+    if args.store:
+        overrides["DEDUP_STORE"] = args.store
+    return Project(overrides)
 
 
 def _pairs(flag: str, texts: Iterable[str]) -> dict[str, str]:

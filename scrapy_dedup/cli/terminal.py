@@ -42,12 +42,17 @@ def timestamp(microseconds: int | None) -> str | None:
     return datetime.fromtimestamp(microseconds // 1_000_000, UTC).isoformat()
 
 
+def local_time(microseconds: int) -> str:
+    """A time in microseconds as a person reads it, such as "2026-05-01 09:30"."""
+    return f"{datetime.fromtimestamp(microseconds // 1_000_000):%Y-%m-%d %H:%M}"
+
+
 def ago(then: int | None, now: int) -> str:
     """A time in microseconds as a person reads it, such as "2026-05-01 09:30 (3h ago)"."""
     if then is None:
         return "never"
     age = max(now - then, 0) // 1_000_000
-    moment = f"{datetime.fromtimestamp(then // 1_000_000):%Y-%m-%d %H:%M}"
+    moment = local_time(then)
     for unit, seconds in _UNITS:
         if age >= 2 * seconds:
             return f"{moment} ({age // seconds}{unit} ago)"

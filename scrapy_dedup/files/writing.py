@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -21,10 +21,15 @@ from scrapy_dedup.files.reading.source import COMPRESSED_SUFFIXES
 _Write = Callable[[bytes], None]
 
 
+def open_bytes(path: str | None) -> AbstractContextManager[Callable[[bytes], None]]:
+    """A function that writes UTF-8 as it is. A clean exit means that all is safely stored."""
+    return _open_output(path, "utf-8")
+
+
 @contextmanager
 def open_lines(path: str | None) -> Iterator[Callable[[Sequence[str]], None]]:
     """A function that writes lines as UTF-8. A clean exit means that all are safely stored."""
-    with _open_output(path, "utf-8") as write:
+    with open_bytes(path) as write:
 
         def write_lines(lines: Sequence[str]) -> None:
             text = "".join(f"{line}\n" for line in lines)

@@ -1,40 +1,52 @@
-"""The store interface. A store keeps entries and applies batches atomically; policy is in Run.
+"""What a store does with one history. It only stores: the policy is in the engine.
 
-Times are whole microseconds since 1970 on the store's clock. Every operation is safe to repeat.
+Times are whole microseconds since 1970 on the store's clock. Every operation is atomic, and safe
+to send twice.
 """
 
 import json
-import logging
-import time
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from enum import StrEnum
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
-from typing import Any, NamedTuple, TypeVar
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from scrapy_dedup.errors import StoreError
-
-FORMAT = 1
 BATCH = 1_000
 """The most entries in one operation: it keeps calls short, and within hosts' argument limits."""
 RUN_SIZE = 6
+SHAPE_SIZE = 2
 SECOND = 1_000_000
+TICK = SECOND // 100
+"""The precision of a delivery time."""
 NEVER = 2**53
 """Later than every time, and still exact in Lua."""
 
-logger = logging.getLogger("scrapy_dedup")
 _T = TypeVar("_T")
 
 
-class Status(StrEnum):
-    NEW = "new"
-    CHANGED = "changed"
-    SEEN = "seen"
-    REPEAT = "repeat"
+def microseconds(seconds: float) -> int:
+    """A duration as the stores take it."""
+    return int(min(seconds * SECOND, NEVER))
 
 
-STATUSES = {ord(status[0]): status for status in Status}
-"""Stores give a status as its first letter."""
+def batched(values: Iterable[_T], size: int = BATCH) -> Iterator[list[_T]]:
+    """`values` in lists that one operation can take."""
+    values = iter(values)
+    while batch := list(islice(values, size)):
+        yield batch
+
+
+class Answer:
+    """What a history says about an identity. A batch's answers come as text, a letter each."""
+
+    NEW = "n"
+    CHANGED = "c"
+    SEEN = "s"
+    BARE = "b"
+    """Seen, but without details of the wanted shape."""
+    HELD = "h"
+    """New or changed, but another live run has claimed it."""
 
 
 class Entry(NamedTuple):
@@ -45,29 +57,71 @@ class Entry(NamedTuple):
     delivered: int
     digest: bytes
 
+    def has_expired(self, expired_by: int) -> bool:
+        return self.seen <= expired_by and self.delivered <= expired_by
+
+
+class Amendment(NamedTuple):
+    """A change to an entry that is not a delivery."""
+
+    identity: bytes
+    digest: bytes
+    details: bytes
+    """Empty to leave the details as they are."""
+
+
+class LiveRun(NamedTuple):
+    """A run whose lease holds."""
+
+    renewed: int
+    expires: int
+    sole: bool
+    """Whether it may have claims that it has not written yet."""
+
 
 class State(NamedTuple):
     now: int
     items: int
     last_run: int | None
-    runs: dict[bytes, int]
-    """When each live run last renewed its lease."""
+    runs: dict[bytes, LiveRun]
 
 
-class Sweep(NamedTuple):
-    """Which delivered entries a sweep removes: those that meet any of these."""
+class Selection(NamedTuple):
+    """The delivered entries that meet any of three tests."""
 
     expired_by: int = 0
     """Neither seen nor delivered after this time."""
     seen_before: int = 0
     delivered_since: int = NEVER
+    delivered_until: int = NEVER
+    """With `delivered_since`, a span that includes both ends."""
+
+
+EVERYTHING = Selection(delivered_since=0)
+
+
+class ViewUnavailable(Exception):
+    """A view cannot answer without waiting. Ask the history."""
+
+
+class View(Protocol):
+    """Reads a history without waiting. It may miss what was written after it was opened."""
+
+    def find(self, fingerprint: bytes) -> tuple[Entry, bytes] | None:
+        """The delivered entry, and the shape of its details (empty if it has none)."""
+
+    def details(self, fingerprint: bytes) -> bytes:
+        """The entry's details, or nothing."""
 
 
 class History(ABC):
     """The entries of one namespace and rule. Creating the object touches nothing.
 
-    An identity is a fingerprint followed by its digest, if the rule has one. The identities in
+    An *identity* is a fingerprint followed by its digest, if the rule has one. The identities in
     one call are at least one, at most BATCH, and of one length.
+
+    An entry may have *details*: bytes that leave with it. Their first SHAPE_SIZE bytes are their
+    *shape*, which tells what they hold.
     """
 
     def __init__(self, namespace: str, spec: Mapping[str, Any]) -> None:
@@ -77,29 +131,62 @@ class History(ABC):
         self.id = blake2b(self.label.encode()).hexdigest()[:16]
 
     @abstractmethod
-    def state(self) -> State: ...
+    def state(self) -> State:
+        """The store's time, the history's size, and its live runs."""
 
     @abstractmethod
-    def pulse(self, run: bytes, lease: int) -> None:
-        """Keep `run` alive, and so its claims in force, for `lease` from now."""
+    def renew_lease(self, run: bytes, lease: int, *, sole: bool = False) -> State:
+        """Keep `run` alive, and so its claims in force, for `lease` from now.
 
-    @abstractmethod
-    def retire(self, run: bytes) -> None:
-        """End `run`, voiding its claims. A history with no entry and no live run is removed."""
-
-    @abstractmethod
-    def check(
-        self, identities: Sequence[bytes], run: bytes, *, ttl: int, claim: bool, refresh: bool
-    ) -> list[Status]:
-        """The status of each identity, ignoring entries older than `ttl` and dead runs' claims.
-
-        With `claim`, new and changed ones are claimed for `run`, which gets the same answer
-        until it records or releases them. With `refresh`, seen ones count as seen now.
+        A run that asks to be `sole` becomes so if no other is alive. It stays so for as long as
+        it keeps asking in time, also after others have joined.
         """
 
     @abstractmethod
-    def record(self, identities: Sequence[bytes], run: bytes) -> None:
-        """Remember these as delivered now, claimed by `run` or not."""
+    def end_run(self, run: bytes) -> None:
+        """End `run`, voiding its claims. A history with no entry and no live run is removed."""
+
+    @abstractmethod
+    def ring(self, runs: Sequence[bytes]) -> None:
+        """Wake these runs from `await_ring`, now or when they next call it."""
+
+    @abstractmethod
+    def await_ring(self, run: bytes, seconds: float, stop: threading.Event) -> None:
+        """Wait for a ring, for at most `seconds`. To end the wait, set `stop` and ring."""
+
+    @abstractmethod
+    def check(
+        self,
+        identities: Sequence[bytes],
+        run: bytes,
+        *,
+        ttl: int,
+        claim: bool,
+        refresh: bool,
+        shape: bytes = b"",
+    ) -> str:
+        """An Answer for each identity, ignoring entries older than `ttl` and dead runs' claims.
+
+        With `claim`, new and changed ones are claimed for `run`, which gets the same answer
+        until it records or releases them. With `refresh`, known ones count as seen now.
+        """
+
+    @abstractmethod
+    def next_delivery_time(self) -> int:
+        """The present, as a time that no other caller gets. It tells whose records are whose."""
+
+    @abstractmethod
+    def record(
+        self, identities: Sequence[bytes], run: bytes, at: int, details: Sequence[bytes] = ()
+    ) -> None:
+        """Remember these as delivered `at` that time, claimed by `run` or not.
+
+        `details` has one value for each, or none at all. Earlier details are removed.
+        """
+
+    @abstractmethod
+    def amend(self, amendments: Sequence[Amendment], run: bytes) -> None:
+        """Apply each one whose entry `run` has claimed, or still has that identity."""
 
     @abstractmethod
     def release(self, identities: Sequence[bytes], run: bytes) -> None:
@@ -114,84 +201,28 @@ class History(ABC):
         """The delivered entries among these."""
 
     @abstractmethod
-    def put(self, entries: Sequence[Entry]) -> None:
+    def details(self, fingerprints: Sequence[bytes]) -> list[bytes]:
+        """The details of each, or empty bytes."""
+
+    @abstractmethod
+    def put(self, entries: Sequence[Entry], details: Sequence[bytes] = ()) -> None:
         """Merge in entries with their own times. The later delivery and sighting win."""
 
     @abstractmethod
-    def scan(self) -> Iterator[Entry]:
-        """All delivered entries, in an order that has nothing to do with their times."""
+    def scan(self, what: Selection = EVERYTHING) -> Iterator[Entry]:
+        """The selected entries, in an order that has nothing to do with their times."""
 
     @abstractmethod
-    def sweep(self, what: Sweep, start: float = 0) -> Iterator[tuple[int, int]]:
+    def sweep(self, what: Selection, start: float = 0) -> Iterator[tuple[int, int]]:
         """Forget `what`, and drop dead runs' claims, from the fraction `start` to the end.
 
         Each step is one short operation. It yields about how many entries it looked at, and how
         many it forgot. Live claims stay.
         """
 
-
-class Store(ABC):
-    """A place for histories, usable from any thread. It connects on first use."""
-
-    patience = 5.0
-    """Seconds for which a fault that may pass is retried."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        """The URL, without credentials."""
-        self._failing_since: float | None = None
-
     @abstractmethod
-    def history(self, namespace: str, spec: Mapping[str, Any]) -> History: ...
+    def open_view(self, items: int, asked: int, *, shapes: bool) -> View | None:
+        """A view of this history of `items`, or None if it does not pay after `asked` questions.
 
-    def histories(self) -> list[History]:
-        """Every history in the store, by namespace."""
-        labels = map(json.loads, sorted(self._labels()))
-        return [self.history(label["namespace"], label["rule"]) for label in labels]
-
-    def warnings(self) -> list[str]:
-        """What in the store's set-up can make it forget."""
-        return []
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def _labels(self) -> list[str]: ...
-
-    @abstractmethod
-    def _diagnose(self, error: Exception) -> tuple[str, float | None] | None:
-        """A store fault in words, and the pause before a retry if it may pass. None for a bug."""
-
-    def attempt(self, operation: Callable[[], _T]) -> _T:
-        """Run `operation`, retrying while patience lasts. Raises StoreError.
-
-        Patience is shared: once an outage has used it up, each operation gets one try.
+        Without `shapes`, the view need not tell the shapes of details.
         """
-        began, warned = time.monotonic(), False
-        while True:
-            try:
-                result = operation()
-            except Exception as error:
-                if (diagnosis := self._diagnose(error)) is None:
-                    raise
-            else:
-                self._failing_since = None
-                return result
-            # Outside the handler, so that no traceback shows the client's error or its secrets.
-            problem, pause = diagnosis
-            since = self._failing_since = min(began, self._failing_since or began)
-            waited = time.monotonic() - since
-            if pause is None or waited >= self.patience:
-                raise StoreError(f"Cannot use the history in {self.name}: {problem}")
-            if waited > 1 and since == began and not warned:
-                logger.warning("Retrying %s for up to %gs: %s", self.name, self.patience, problem)
-                warned = True
-            time.sleep(pause)
-
-    def _check_format(self, found: object) -> None:
-        if found != str(FORMAT):
-            raise StoreError(
-                f"{self.name} holds histories in format {found!r}, and this version of "
-                f"scrapy-dedup knows format {FORMAT}. Upgrade scrapy-dedup, or use another store."
-            )

@@ -2,9 +2,10 @@
 
 import heapq
 import random
+from collections.abc import Iterable
 from itertools import chain, islice
 
-from scrapy_dedup.history.base import NEVER, SECOND, History, Sweep
+from scrapy_dedup.history.base import History, Selection, microseconds
 from scrapy_dedup.options import Bounds
 
 EXACT_LIMIT = 100_000
@@ -13,31 +14,40 @@ SLACK = 1.05
 _MIN_SWEEP = 10_000
 
 
-def microseconds(seconds: float) -> int:
-    """A duration as the stores take it."""
-    return int(min(seconds * SECOND, NEVER))
-
-
 def trim(history: History, bounds: Bounds, added: int, *, exact: bool = True) -> int:
     """Evict what lies beyond `bounds`, and return how many entries that was.
 
     Too many entries cost a whole sweep. Expired ones are ignored anyway, so a run reclaims only
     a stretch of them: twice what it `added`, which keeps up with any rate of growth.
     """
-    state, limit = history.state(), bounds.max_items
-    expired_by = max(state.now - microseconds(bounds.ttl), 0)
-    if limit and state.items > (limit if exact and limit <= EXACT_LIMIT else limit * SLACK):
-        what = Sweep(expired_by, _oldest_to_keep(history, limit, state.items))
-        return sum(evicted for _, evicted in history.sweep(what))
+    state = history.state()
+    expired = Selection(expired_by=max(state.now - microseconds(bounds.ttl), 0))
+    limit = bounds.max_items
+    if limit and state.items > _tolerated(limit, exact):
+        cut = _oldest_to_keep(history, limit, state.items)
+        return _evicted(history.sweep(expired._replace(seen_before=cut)))
 
-    what, budget, total = Sweep(expired_by), _MIN_SWEEP + 2 * added, 0
+    budget = _MIN_SWEEP + 2 * added
     if state.items <= budget:
-        return sum(evicted for _, evicted in history.sweep(what))
-    for examined, evicted in chain(history.sweep(what, random.random()), history.sweep(what)):
+        return _evicted(history.sweep(expired))
+    total = 0
+    from_anywhere = history.sweep(expired, start=random.SystemRandom().random())
+    for examined, evicted in chain(from_anywhere, history.sweep(expired)):
         total += evicted
-        if (budget := budget - examined) < 0:
+        budget -= examined
+        if budget < 0:
             break
     return total
+
+
+def _tolerated(limit: int, exact: bool) -> float:
+    if exact and limit <= EXACT_LIMIT:
+        return limit
+    return limit * SLACK
+
+
+def _evicted(steps: Iterable[tuple[int, int]]) -> int:
+    return sum(evicted for _, evicted in steps)
 
 
 def _oldest_to_keep(history: History, limit: int, items: int) -> int:
@@ -48,4 +58,6 @@ def _oldest_to_keep(history: History, limit: int, items: int) -> int:
         entries = islice(entries, items * EXACT_LIMIT // limit)
         limit = int(EXACT_LIMIT * (1 + SLACK) / 2)
     newest = heapq.nlargest(limit, (entry.seen for entry in entries))
-    return newest[-1] if len(newest) == limit else 0
+    if len(newest) < limit:
+        return 0
+    return newest[-1]

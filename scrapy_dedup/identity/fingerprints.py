@@ -27,6 +27,9 @@ class FingerprintSet:
     def __len__(self) -> int:
         return _LOAD * len(self._buckets) - self._room
 
+    def __contains__(self, fingerprint: bytes) -> bool:
+        return fingerprint in self._buckets[self._index(fingerprint)]
+
     def add(self, identity: bytes) -> bool:
         """Add a fingerprint, and return whether it is new to the set."""
         fingerprint = identity[:FINGERPRINT_SIZE]

@@ -6,7 +6,7 @@ from itertools import repeat
 from operator import add
 from typing import Any
 
-from scrapy_dedup.errors import ConfigError, ItemError, closest
+from scrapy_dedup.errors import ConfigError, IncompleteKeyError, ItemError, closest
 from scrapy_dedup.identity import edits, functions, paths, placeholders
 from scrapy_dedup.identity.arguments import Steps, read_normalizers, read_paths
 from scrapy_dedup.identity.canonical import encode, encode_all, encode_simple
@@ -75,6 +75,8 @@ class Rule:
         self.exclude = read_paths(exclude)
         self.watch = read_paths(watch)
         self.on_missing = on_missing
+        self._normalize = normalize
+        self._key = key
         steps = read_normalizers(normalize or {})
         key_name = None
         self._key_function: Callable[[Any], Any] | None = None
@@ -101,6 +103,17 @@ class Rule:
 
     def __str__(self) -> str:
         return describe(self.spec)
+
+    def watching(self, watch: Iterable[str]) -> "Rule":
+        """This rule with other watched paths."""
+        return Rule(
+            fields=self.fields,
+            exclude=self.exclude,
+            normalize=self._normalize,
+            key=self._key,
+            on_missing=self.on_missing,
+            watch=watch,
+        )
 
     def fingerprint(self, item: Any) -> bytes:
         """The 16 bytes that identify `item`. Raises ItemError as `identify` does."""
@@ -173,7 +186,7 @@ class Rule:
         if missing is None or self.on_missing == "empty":
             return key, missing
         if self.on_missing == "error":
-            raise ItemError(self.explain_gap(item, missing))
+            raise IncompleteKeyError(self.explain_gap(item, missing))
         return self.whole(item), missing
 
     def whole(self, item: Any) -> Any:

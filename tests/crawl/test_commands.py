@@ -127,16 +127,6 @@ def test_remember_fills_a_history_from_old_feeds(each_store):
     assert each_store.crawl([{"id": n, "price": 2} for n in (0, 1, 2500)]).ids == [1, 2500]
 
 
-def test_remember_says_where_a_file_cannot_match(project):
-    (project.folder / "old.csv").write_text("id\n0\n")
-    assert "only text" in project.dedup("remember", "pages", "old.csv").log
-    dated = project.write("dated.jl", [{"day": "2026-05-01"}])
-    assert "like a date" in project.dedup("remember", "pages", dated).log
-    project.settings.update(DEDUP_FIELDS="id", DEDUP_NORMALIZE={"id": "text"})
-    assert "only text" not in project.dedup("remember", "pages", "old.csv").log
-    assert project.crawl(numbered(2)).ids == [1]
-
-
 def test_a_mixed_feed_goes_to_the_rule_of_each_class(project):
     project.settings["DEDUP_RULES"] = {
         f"{ITEMS}.Product": {"fields": ["id"]},

@@ -15,14 +15,14 @@ def project(project):
     return project
 
 
-@pytest.mark.parametrize("point", ["pulse:1", "check:1", "check:12"])
+@pytest.mark.parametrize("point", ["renew_lease:1", "check:1", "check:2"])
 def test_a_run_killed_before_its_commit_is_delivered_in_full(each_store, point):
     each_store.crawl(PAGES, env={"DIE_AFTER": point}, status=-9)
     assert sorted(each_store.crawl(PAGES).ids) == ids(ALL)
 
 
 @pytest.mark.parametrize(
-    ("point", "owed"), [("record:1", 1500), ("record:3", 0), ("sweep:1", 0), ("retire:1", 0)]
+    ("point", "owed"), [("record:1", 1500), ("record:3", 0), ("sweep:1", 0), ("end_run:1", 0)]
 )
 def test_a_run_killed_during_its_commit_owes_only_the_unrecorded(each_store, point, owed):
     killed = each_store.crawl(PAGES, env={"DIE_AFTER": point}, status=-9)

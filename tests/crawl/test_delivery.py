@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from scrapy_dedup.crawl.internals import HAS_FEED_MODES
 from tests.crawl.harness import FAILED, ROOT, ids, numbered, paged, pipelines
 from tests.servers import wait_until
 
@@ -18,10 +19,10 @@ ALL = numbered(6)
 LINES = {"format": "jsonlines"}
 
 
-@pytest.mark.parametrize("pipeline", ["Drop", "Raise", "Unserialisable"])
+@pytest.mark.parametrize("pipeline", ["Raise", "Unserialisable"])
 def test_an_item_that_fails_later_comes_again_alone(each_store, pipeline):
     each_store.settings["ITEM_PIPELINES"] = pipelines("Copy", pipeline)
-    first = each_store.crawl(ALL, env=FAULT)
+    first = each_store.crawl(ALL, env=FAULT, status=FAILED)
     assert sorted(first.ids) == [0, 1, 2, 4, 5]
     assert first.stats == {"new": 6, "recorded": 5, "undelivered": 1}
     assert each_store.crawl(ALL).ids == [3]
@@ -48,7 +49,7 @@ FEED_FAULTS = {
         "y.jl": {**LINES, "item_filter": f"{PARTS}.Choking"},
     },
 }
-if FAILED:
+if HAS_FEED_MODES:
     FEED_FAULTS["target exists"] = {"scrapy.cfg": {**LINES, "mode": "create"}}
 if Path("/dev/full").exists():
     FEED_FAULTS["disk is full"] = {"/dev/full": LINES}

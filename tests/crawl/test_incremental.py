@@ -24,13 +24,15 @@ def test_a_watched_change_passes(each_store):
 def test_within_a_run_the_first_copy_decides(project):
     project.settings.update(DEDUP_FIELDS="id", DEDUP_WATCH="price")
     assert project.crawl(priced(5, 7)).items == priced(5)
-    assert project.crawl(priced(5, 7)).stats == {"seen": 1, "repeat": 1}
+    assert project.crawl(priced(5, 7)).stats == {"seen": 1, "repeat": 1, "conflicts": 1}
 
 
 def test_an_undelivered_change_leaves_the_last_version_in_force(each_store):
     each_store.settings.update(DEDUP_FIELDS="id", DEDUP_WATCH="price")
     each_store.crawl(priced(5))
-    each_store.crawl(priced(7), ITEM_PIPELINES=pipelines("Raise"), env={"FAULT": "1"})
+    each_store.crawl(
+        priced(7), ITEM_PIPELINES=pipelines("Raise"), env={"FAULT": "1"}, status=FAILED
+    )
     each_store.crawl(priced(7), FEEDS={"broken://x": {"format": "jl"}}, status=FAILED)
     assert each_store.crawl(priced(5)).items == []
     assert each_store.crawl(priced(7)).items == priced(7)

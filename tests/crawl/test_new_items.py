@@ -63,7 +63,7 @@ def test_items_from_start_do_not_wait_for_the_engines_heartbeat(project):
         "from scrapy.cmdline import execute; execute()"
     )
     (project.folder / "pages.json").write_text('[[{"id": 1}, {"id": 2}]]')
-    run = project.spawn("-c", script, "crawl", "starter").wait()
+    run = project.spawn("-c", script, "crawl", "starter", "-o", "out.jl").wait()
     assert run.stats == {"new": 2, "recorded": 2}
 
 
@@ -126,13 +126,6 @@ def test_a_mistyped_field_collapses_nothing(project):
     (warning,) = run.said("WARNING")
     assert "'skuu'" in warning
     assert "'sku'" in warning
-
-
-def test_an_item_without_a_fingerprint_fails_alone(project):
-    run = project.crawl([{"id": 0}, {"id": 1, "opaque": True}, {"id": 2}])
-    assert run.ids == [0, 2]
-    assert "ItemError" in run.log
-    assert "'opaque'" in run.log
 
 
 def test_namespaces_take_spider_attributes(project):

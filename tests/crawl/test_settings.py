@@ -7,7 +7,8 @@ from scrapy import Spider
 from scrapy.settings import Settings
 
 from scrapy_dedup import ConfigError
-from scrapy_dedup.crawl.settings import read_config, read_namespace, read_store
+from scrapy_dedup.crawl.location import read_namespace, read_store
+from scrapy_dedup.crawl.settings import read_config
 from tests.crawl.harness import numbered, pipelines
 from tests.crawl.shop.items import Product, review_id
 
@@ -39,7 +40,7 @@ def read(**values):
 )
 def test_text_means_the_same_as_the_value(name, value, text):
     def meaning(config):
-        specs = {kind: rule.spec for kind, rule in config.rules.items()}
+        specs = {kind: rule.spec for kind, rule in config.plans.items()}
         return specs, config.policy, config.history, config.mode
 
     assert meaning(read(**{name: text})) == meaning(read(**{name: value})) != meaning(read())
@@ -50,7 +51,7 @@ def test_text_means_the_same_as_the_value(name, value, text):
     [
         ("DEDUP_TTL", 30, "'30d'"),
         ("DEDUP_TTL", 0, "'30d'"),
-        ("DEDUP_MAX_ITEMS", "-1", "above zero"),
+        ("DEDUP_MAX_ITEMS", "-1", "from 1 up"),
         ("DEDUP_LEASE", "forever", "'30s'"),
         ("DEDUP_REFRESH", "maybe", "True or False"),
         ("DEDUP_MODE", "taag", "'tag'"),

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from scrapy_dedup.history import redis, sqlite_history
+from scrapy_dedup.history.redis import store as redis
+from scrapy_dedup.history.sqlite import transaction
 
 
 @pytest.fixture
@@ -11,7 +12,7 @@ def clock(monkeypatch):
     """Runs the clock of every store `clock.ahead` seconds ahead."""
     clock, script = SimpleNamespace(ahead=0), redis.RedisStore.script
     shifted = SimpleNamespace(time_ns=lambda: time.time_ns() + clock.ahead * 10**9)
-    monkeypatch.setattr(sqlite_history, "time", shifted)
+    monkeypatch.setattr(transaction, "time", shifted)
     reading = "call('TIME')"
     assert reading in redis.SCRIPT
     source = redis.SCRIPT.replace(reading, f"{reading}; time[1] = time[1] + ARGV[#ARGV]")

@@ -90,14 +90,14 @@ def test_an_exception_in_the_block_records_nothing(store_url):
     assert deliver(store_url, ITEMS) == ITEMS
 
 
-def test_items_read_ahead_but_not_handed_out_come_again(store_url):
+def test_an_item_that_the_loop_did_not_come_back_from_comes_again(store_url):
     with Deduplicator(store=store_url) as dedup:
         assert list(islice(dedup.filter(ITEMS), 2)) == ITEMS[:2]
         unfinished = dedup.filter(ITEMS)
-        assert next(unfinished) == ITEMS[2]
+        assert next(unfinished) == ITEMS[1]
     with pytest.raises(DedupError, match="within its `with` block"):
         next(unfinished)
-    assert deliver(store_url, ITEMS) == ITEMS[3:]
+    assert deliver(store_url, ITEMS) == ITEMS[1:]
 
 
 def test_a_filter_cannot_be_carried_into_the_next_block(sqlite_url):
@@ -187,14 +187,14 @@ def test_eight_processes_on_a_new_store_deliver_each_item_once(store_url):
     [
         ({"ttl": 30}, "with its unit"),
         ({"ttl": "30"}, "with its unit"),
-        ({"ttl": "6M"}, "'6M' is no duration"),
+        ({"ttl": "6M"}, "'6M' is not a valid duration"),
         ({"ttl": "0s"}, "above zero"),
         ({"ttl": timedelta(days=-1)}, "above zero"),
-        ({"max_items": 0}, "0 is no count"),
-        ({"max_items": True}, "True is no count"),
+        ({"max_items": 0}, "0 is not a valid count"),
+        ({"max_items": True}, "True is not a valid count"),
         ({"lease": "forever"}, "for good"),
-        ({"namespace": ""}, "no namespace"),
-        ({"rule": ["url"]}, "no Rule"),
+        ({"namespace": ""}, "not a valid namespace"),
+        ({"rule": ["url"]}, "not a Rule"),
         ({"store": "history.db"}, "starts with sqlite:///"),
         ({"store": "sqlite://history.db"}, "sqlite:///relative"),
         ({"store": "sqlite:///:memory:"}, "name a file"),

@@ -5,14 +5,14 @@ import subprocess
 import tempfile
 import threading
 import traceback
-from contextlib import closing
 
 import pytest
 
 from scrapy_dedup import ConfigError, Deduplicator, StoreError
-from scrapy_dedup.history.base import Store, Sweep
+from scrapy_dedup.cli.main import main
+from scrapy_dedup.engine.plan import Policy
+from scrapy_dedup.history.store import Store
 from scrapy_dedup.history.urls import open_store, redact
-from scrapy_dedup.run import Policy
 from tests.engine.support import deliver, remembered
 from tests.servers import Cluster, RedisServer, Relay, SentinelSet, free_port
 
@@ -28,8 +28,8 @@ def server(tmp_path):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(Store, "patience", 0)
-    monkeypatch.setattr(Policy, "patience", 0)
+    monkeypatch.setattr(Store, "retry_seconds", 0)
+    monkeypatch.setattr(Policy, "retry_seconds", 0)
 
 
 def test_a_server_that_is_down_is_an_error_with_its_address(server, impatient):
@@ -69,10 +69,7 @@ def test_a_full_server_is_an_error_yet_its_history_can_be_cleared(server):
         list(dedup.filter(range(1_000)))
     with pytest.raises(StoreError, match="out of memory"):
         deliver(server.url, ITEMS)
-    with closing(open_store(server.url)) as store:
-        (history,) = store.histories()
-        assert sum(count for _, count in history.sweep(Sweep(delivered_since=0))) == len(ITEMS)
-        history.retire(b"")
+    assert main(["clear", "--store", server.url, "--namespace", "default", "--yes"]) == 0
     assert server.client().keys() == [b"scrapy-dedup:format"]
 
 
@@ -89,7 +86,9 @@ def test_a_flush_halfway_costs_only_what_earlier_runs_delivered(shared_redis, re
     assert deliver(redis_url, [*items, "earlier"]) == ["earlier"]
 
 
-@pytest.mark.parametrize("operation", ["pulse", "check", "split", "record", "sweep", "retire"])
+@pytest.mark.parametrize(
+    "operation", ["renew_lease", "check", "split", "record", "sweep", "end_run"]
+)
 def test_a_reply_lost_after_the_script_ran_changes_nothing(shared_redis, redis_url, operation):
     deliver(redis_url, ITEMS[-1:])
     with Relay(shared_redis.port) as relay:
@@ -101,8 +100,8 @@ def test_a_reply_lost_after_the_script_ran_changes_nothing(shared_redis, redis_u
 
 
 def test_an_unknown_format_is_refused_and_left_as_it_is(shared_redis, redis_url):
-    shared_redis.client().set("scrapy-dedup:format", 2)
-    with pytest.raises(StoreError, match=r"format '2'.*Upgrade"):
+    shared_redis.client().set("scrapy-dedup:format", 3)
+    with pytest.raises(StoreError, match=r"format '3'.*Upgrade"):
         deliver(redis_url, ITEMS)
     assert shared_redis.client().keys() == [b"scrapy-dedup:format"]
 

@@ -3,13 +3,13 @@
 from contextlib import ExitStack, closing
 
 import pytest
+from scrapy_dedup.run import Policy, Run
 
 from scrapy_dedup import advice
 from scrapy_dedup import run as run_module
 from scrapy_dedup.history.base import Status
 from scrapy_dedup.history.urls import open_store
 from scrapy_dedup.options import Bounds
-from scrapy_dedup.run import Policy, Run
 from tests.engine.support import fingerprints
 from tests.servers import wait_until
 

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from scrapy_dedup import Deduplicator, StoreError
-from scrapy_dedup.history.base import Store
-from scrapy_dedup.run import Policy
+from scrapy_dedup.engine.plan import Policy
+from scrapy_dedup.history.store import Store
 from tests.engine.support import deliver, remembered
 
 ITEMS = list(range(3_000))
@@ -19,8 +19,8 @@ ITEMS = list(range(3_000))
 @pytest.fixture
 def file(sqlite_url, tmp_path, monkeypatch):
     """A history that holds ITEMS."""
-    monkeypatch.setattr(Store, "patience", 0.1)
-    monkeypatch.setattr(Policy, "patience", 0.1)
+    monkeypatch.setattr(Store, "retry_seconds", 0.1)
+    monkeypatch.setattr(Policy, "retry_seconds", 0.1)
     deliver(sqlite_url, ITEMS)
     return tmp_path / "history.db"
 
@@ -53,7 +53,7 @@ DAMAGE = {
     # Permissions do not stop root. This byte in the header makes a file read-only for anyone.
     "read-only": (overwrite(18, b"\x03"), "must be writable"),
     "another program's": (execute("PRAGMA application_id = 0"), "another program's"),
-    "newer format": (execute("PRAGMA user_version = 2"), "format '2'.*Upgrade"),
+    "newer format": (execute("PRAGMA user_version = 3"), "format '3'.*Upgrade"),
 }
 
 
@@ -81,16 +81,19 @@ def test_a_relative_path_gets_its_folders_but_only_from_a_write(tmp_path, monkey
 
 
 def test_a_lock_that_stays_is_an_error_and_drops_nothing(file, sqlite_url):
-    with connect(file) as other, Deduplicator(store=sqlite_url) as dedup:
-        other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(StoreError, match="holds a lock"):
+    with connect(file) as other:
+        with (
+            pytest.raises(StoreError, match="holds a lock"),
+            Deduplicator(store=sqlite_url, lease="0.5s") as dedup,
+        ):
+            other.execute("BEGIN IMMEDIATE")
             list(dedup.filter(["new"]))
         other.rollback()
-        assert list(dedup.filter(["new"])) == ["new"]
+    assert deliver(sqlite_url, ["new"]) == ["new"]
 
 
 def test_a_lock_that_passes_is_waited_for(file, sqlite_url, monkeypatch):
-    monkeypatch.setattr(Store, "patience", 30)
+    monkeypatch.setattr(Store, "retry_seconds", 30)
     with connect(file) as other:
         other.execute("BEGIN IMMEDIATE")
         threading.Timer(0.2, other.rollback).start()

@@ -12,8 +12,8 @@ from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.asyncio import sleep
 
 from scrapy_dedup import DedupPipeline, DuplicateItem
-from scrapy_dedup.history.redis import RedisHistory
-from scrapy_dedup.history.sqlite_history import SQLiteHistory
+from scrapy_dedup.history.redis.history import RedisHistory
+from scrapy_dedup.history.sqlite.history import SQLiteHistory
 
 FAULT = os.environ.get("FAULT")
 

@@ -1,0 +1,1 @@
+"""The Python API: the engine behind a `with` block, plain or async."""

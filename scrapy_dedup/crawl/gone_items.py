@@ -1,0 +1,121 @@
+"""Sending the items that a complete crawl lacked through the later pipelines and the feeds."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from scrapy_dedup.crawl import journey
+from scrapy_dedup.crawl.items import GoneItem
+from scrapy_dedup.crawl.loop import next_turn
+from scrapy_dedup.crawl.stamps import stamp
+from scrapy_dedup.engine.gone import Gone
+from scrapy_dedup.engine.page_history import PageKind, PageQuestion
+from scrapy_dedup.engine.pending import Status
+from scrapy_dedup.engine.rule_run import RuleRun
+from scrapy_dedup.errors import ItemError
+from scrapy_dedup.history.base import batched
+from scrapy_dedup.log import logger
+
+if TYPE_CHECKING:
+    from scrapy_dedup.crawl.crawl import Crawl
+
+_ALWAYS_ALLOWED = 10
+
+
+def pass_gone_items(process: Callable[..., Any], item: Any, *spider: Any) -> Any:
+    """A hook for the earlier pipelines: a gone item has been through them when it was new."""
+    if type(item) is GoneItem:
+        return item
+    return process(item, *spider)
+
+
+class GoneItems:
+    def __init__(self, crawl: "Crawl") -> None:
+        self.is_over_limit = False
+        self.has_emptied_page = False
+        self._crawl = crawl
+        self._sending: tuple[RuleRun, Gone] | None = None
+
+    async def spare_unseen_pages(self) -> None:
+        """Count the item of a page that failed or came back empty as present."""
+        crawl = self._crawl
+        for part in crawl.failures.requests.values():
+            self._spare_part(part)
+        failed = [PageQuestion(key) for key in crawl.failures.requests]
+        emptied = [PageQuestion(key) for key in crawl.pages.emptied]
+        if crawl.page_history and (failed or emptied):
+            await crawl.in_thread(crawl.page_history.look_up, failed + emptied)
+        for page in failed + emptied:
+            if page.run and page.run.presence:
+                page.run.presence.add(page.item)
+        # A block page may be hiding a listing. If it is still empty next time, it is believed.
+        self.has_emptied_page = not crawl.part.has_waited() and any(
+            page.record and page.record.kind is PageKind.OTHER and not page.record.item
+            for page in emptied
+        )
+
+    async def deliver(self, should_stop: Callable[[], bool]) -> None:
+        """Find and send the gone items of every rule. Raises StoreError."""
+        crawl = self._crawl
+        found = {}
+        for run in crawl.session.runs:
+            cutoff = crawl.part.gone_cutoff(run.plan.gone_after or 0)
+            if run.presence and cutoff is not None:
+                found[run] = await crawl.in_thread(run.presence.find_gone, cutoff)
+        for run, fingerprints in found.items():
+            if self._are_too_many(run, len(fingerprints)):
+                self.is_over_limit = True
+                return
+        for run, fingerprints in found.items():
+            assert run.presence
+            for batch in batched(fingerprints):
+                for gone in await crawl.in_thread(run.presence.load, batch):
+                    if should_stop():
+                        return
+                    await self._send(run, gone)
+
+    def set_out(self, item: GoneItem) -> None:
+        """Note that a gone item has reached the pipeline."""
+        trip = journey.under_way()
+        if trip and self._sending:
+            run, gone = self._sending
+            trip.gone_from = run.presence
+            trip.fingerprint = gone.fingerprint
+            trip.doubts_before = self._crawl.holders.doubts
+
+    async def _send(self, run: RuleRun, gone: Gone) -> None:
+        crawl = self._crawl
+        assert run.presence
+        run.counts[Status.GONE] += 1
+        crawl.stats.inc_value("dedup/gone")
+        if crawl.config.mode == "baseline":
+            run.presence.confirm(gone.fingerprint)
+            return
+        item = GoneItem(gone.values)
+        stamp(item, crawl.config, run.plan, Status.GONE, gone.fingerprint)
+        self._sending = (run, gone)
+        await crawl.scrapy.carry(item)
+        self._sending = None
+        await next_turn(crawl.loop)
+
+    def _spare_part(self, part: Any) -> None:
+        run = None if part is None else self._crawl.session.run_for(type(part))
+        if run and run.presence:
+            with suppress(ItemError):
+                run.presence.add(run.rule.fingerprint(part))
+
+    def _are_too_many(self, run: RuleRun, count: int) -> bool:
+        assert run.presence
+        listed = min(run.presence.listed, run.known)
+        limit = self._crawl.config.gone_limit
+        if count <= max(_ALWAYS_ALLOWED, listed * limit) or self._crawl.config.mode == "baseline":
+            return False
+        logger.error(
+            "%s of %s items would be gone at once, which is above DEDUP_GONE_LIMIT (%g%%), so none "
+            "is. Check that the spider still finds everything. If they really are gone, run once "
+            "with -s DEDUP_GONE_LIMIT=100%%.",
+            f"{count:,}",
+            f"{listed:,}",
+            limit * 100,
+        )
+        return True

@@ -1,0 +1,1 @@
+"""One run over histories, for crawls, Python and commands. It knows nothing of Scrapy."""

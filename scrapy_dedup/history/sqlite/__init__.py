@@ -1,0 +1,1 @@
+"""The SQLite store: one file, for the processes of one machine."""
