@@ -3,16 +3,21 @@
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from benchmarks import site
 from benchmarks.engine import OURS, RECIPE
-from example_project import board
+from scrapy_dedup import Deduplicator
 from tests.servers import Relay
 
 BARE = "no pipeline"
-PIPELINES = {BARE: None, RECIPE: "benchmarks.spider.Recipe", OURS: "scrapy_dedup.DedupPipeline"}
+NOTHING_KEPT = "nothing kept"
+PIPELINES = {BARE: None, RECIPE: "benchmarks.spider.Recipe"}
+KEYED = {"DEDUP_FIELDS": ["id"]}
+FIGURES = {"longest stall of the event loop, ms": 1, "peak MB": 2, "seconds": 0}
 
 
 class Case(NamedTuple):
@@ -22,72 +27,89 @@ class Case(NamedTuple):
     per_page: int = 100
     """With 0 the items come from start()."""
     repeat: bool = False
-    skip: bool = False
-    http: bool = False
-    lazy_gc: bool = False
-    """Give every contender the collector threshold that ours has while a batch waits."""
+    page_bytes: int = 0
+    """The size of pages that come over HTTP. With 0 they are data: URLs."""
+    crawlers: int = 1
+    beside_a_run: bool = False
     settings: dict = {}
     peers: tuple = (BARE,)
+    figures: tuple = ("",)
+    """What to report. The empty name is items a second."""
 
 
-KEYED = {"DEDUP_FIELDS": ["id"]}
+WITH_RECIPE = (BARE, RECIPE)
 CASES = [
-    Case("first, 100 a page, Redis", peers=(BARE, RECIPE)),
-    Case("first, 100 a page, SQLite", "sqlite"),
-    Case("first, 100 a page, Redis, all with a lazy collector", lazy_gc=True),
-    Case("first, 1 a page, Redis", items=5_000, per_page=1, peers=(BARE, RECIPE)),
+    Case("first, 100 a page, Redis", peers=WITH_RECIPE, figures=("", *list(FIGURES)[:2])),
+    Case("first, 100 a page, SQLite", "sqlite", peers=WITH_RECIPE),
+    Case("first, 1 a page, Redis", items=5_000, per_page=1, peers=WITH_RECIPE),
     Case("first, 1 a page, SQLite", "sqlite", items=5_000, per_page=1),
-    Case("first, 1 a page over HTTP, Redis", items=2_000, per_page=1, http=True),
-    Case("repeat, Redis", repeat=True, peers=(BARE, RECIPE)),
-    Case("repeat, SQLite", "sqlite", repeat=True),
-    Case("first, Redis 1 ms away", "far", items=20_000, peers=(BARE, RECIPE)),
-    Case("first, no history", settings={"DEDUP_HISTORY": False}),
-    Case("first, commit by item", settings={"DEDUP_COMMIT": "item"}),
+    Case("repeat, Redis", repeat=True, peers=WITH_RECIPE),
+    Case("repeat, SQLite", "sqlite", repeat=True, peers=(RECIPE,)),
+    Case("first, Redis 20 ms away", "far", items=20_000),
+    Case("beside another run, Redis", beside_a_run=True),
+    Case("beside another run, SQLite", "sqlite", beside_a_run=True),
+    Case("1 MB pages", items=3_000, per_page=10, page_bytes=1_000_000, figures=("peak MB",)),
+    Case("200 crawlers, Redis", items=20, per_page=10, crawlers=200, figures=("seconds",)),
+    Case("200 crawlers, SQLite", "sqlite", 20, 10, crawlers=200, figures=("seconds",)),
+    Case("whole items kept, Redis", settings={**KEYED, "DEDUP_KEEP": "*"}, peers=(NOTHING_KEPT,)),
     Case(
-        "first, watch and both stamps",
-        settings={**KEYED, "DEDUP_WATCH": "*", "DEDUP_STATUS_FIELD": "s", "DEDUP_HASH_FIELD": "h"},
+        "whole items kept, SQLite",
+        "sqlite",
+        settings={**KEYED, "DEDUP_KEEP": "*"},
+        peers=(NOTHING_KEPT,),
     ),
+    Case("first, commit by item", settings={"DEDUP_COMMIT": "item"}),
     Case("first, items from start()", per_page=0),
-    Case("repeat, pages skipped", items=5_000, per_page=1, repeat=True, skip=True, settings=KEYED),
 ]
 
 
-def measure(server, rounds):
-    """{row: {contender: samples}}, in items a second, with stalls and memory for the first two."""
+def measure(server, rounds, only=""):
+    """{row: {contender: samples}}, for the cases whose title holds `only`."""
     rows = {}
-    with Relay(server.port, delay=0.001) as relay, board.serve(lambda: 0) as site:
+    with Relay(server.port, delay=0.02) as relay:
         for case in CASES:
+            if only not in case.title:
+                continue
             samples = {name: [] for name in (*case.peers, OURS)}
             for _ in range(rounds):
                 for name in samples:
                     server.client().flushall()
-                    samples[name].append(_run(case, name, server.url, relay.url, site))
-            figures = {"": lambda sample, case=case: case.items / sample[0]}
-            if case in CASES[:2]:
-                figures[", longest stall of the event loop, ms"] = lambda sample: sample[1]
-                figures[", peak MB"] = lambda sample: sample[2]
-            for suffix, figure in figures.items():
-                row = {name: list(map(figure, values)) for name, values in samples.items()}
-                rows[f"{case.title}{suffix}"] = row
+                    samples[name].append(_run(case, name, server.url, relay.url))
+            for figure in case.figures:
+                title = ", ".join(filter(None, [case.title, figure]))
+                rows[title] = {
+                    name: [
+                        each[FIGURES[figure]] if figure else case.items / each[0] for each in runs
+                    ]
+                    for name, runs in samples.items()
+                }
     return rows
 
 
-def _run(case, name, near, far, site):
-    with TemporaryDirectory() as folder:
-        feed = Path(folder, "feed.jl")
+def _run(case, name, near, far):
+    with TemporaryDirectory() as folder, ExitStack() as stack:
         stores = {"redis": near, "far": far, "sqlite": f"sqlite:///{folder}/history.db"}
+        store = near if name == RECIPE else stores[case.store]
+        pipeline = PIPELINES.get(name, "scrapy_dedup.DedupPipeline")
         settings = {
-            "FEEDS": {str(feed): {"format": "jsonlines", "mode": "overwrite"}},
-            "ITEM_PIPELINES": {PIPELINES[name]: 100} if PIPELINES[name] else {},
-            "DEDUP_STORE": stores[case.store],
-            **case.settings,
+            "FEEDS": {f"{folder}/%(name)s.jl": {"format": "jsonlines", "mode": "append"}},
+            "ITEM_PIPELINES": {pipeline: 100} if pipeline else {},
+            "DEDUP_STORE": store,
+            **(KEYED if name == NOTHING_KEPT else case.settings),
         }
-        options = {"items": case.items, "per_page": case.per_page, "skip": case.skip}
-        options |= {"site": site if case.http else None, "lazy_gc": case.lazy_gc}
-        command = [sys.executable, "-m", "benchmarks.spider"]
-        command.append(json.dumps({**options, "settings": settings}))
-        for expected in [case.items, 0] if case.repeat and name != BARE else [case.items]:
+        options = {"items": case.items, "per_page": case.per_page, "site": None}
+        if case.page_bytes:
+            page = "<li><a>A listing</a></li><p>" + "Some text. " * (case.page_bytes // 11)
+            options["site"] = stack.enter_context(site.serve(lambda path: page)).url
+        if case.beside_a_run and name == OURS:
+            stack.enter_context(Deduplicator(store=store, namespace="scrapybot/listings0"))
+        options |= {"settings": settings, "crawlers": case.crawlers}
+        command = [sys.executable, "-m", "benchmarks.spider", json.dumps(options)]
+        for _ in range(2 if case.repeat and name != BARE else 1):
             done = subprocess.run(command, capture_output=True, text=True)
-            if done.returncode or (written := feed.read_bytes().count(b"\n")) != expected:
-                raise AssertionError(done.stderr if done.returncode else f"{name} wrote {written}")
+            if done.returncode:
+                raise AssertionError(done.stderr)
+        written = sum(feed.read_bytes().count(b"\n") for feed in Path(folder).glob("*.jl"))
+        if written != case.items * case.crawlers:
+            raise AssertionError(f"{name} wrote {written} items in {case.title!r}")
         return json.loads(done.stdout)

@@ -1,5 +1,6 @@
 """The engine without Scrapy: fingerprints, `Deduplicator.filter`, and growing histories."""
 
+import asyncio
 import dataclasses
 import hashlib
 import json
@@ -19,7 +20,7 @@ from itemadapter import ItemAdapter
 from redis import Redis
 
 from scrapy_dedup import Deduplicator, Rule
-from scrapy_dedup.history.base import BATCH, Sweep
+from scrapy_dedup.history.base import BATCH, EVERYTHING
 from scrapy_dedup.history.trim import SLACK, trim
 from scrapy_dedup.history.urls import open_store
 from scrapy_dedup.options import Bounds
@@ -121,6 +122,33 @@ def filtering(redis_url, rounds, count=20_000):
         with Deduplicator(store=redis_url) as dedup:
             return sum(1 for _ in dedup.filter(items))
 
+    def claims():
+        passed = 0
+        with Deduplicator(store=redis_url) as dedup:
+            for item in items:
+                with dedup.claim(item) as claim:
+                    passed += bool(claim)
+        return passed
+
+    async def async_claims():
+        passed = 0
+        async with Deduplicator(store=redis_url) as dedup:
+            for item in items:
+                async with dedup.claim(item) as claim:
+                    passed += bool(claim)
+        return passed
+
+    async def async_filter():
+        async with Deduplicator(store=redis_url) as dedup:
+            return len([item async for item in dedup.filter(items)])
+
+    ways = {
+        "`filter`": ours,
+        "`claim`": claims,
+        "async `filter`": lambda: asyncio.run(async_filter()),
+        "async `claim`": lambda: asyncio.run(async_claims()),
+    }
+
     def rate(run, repeat):
         client.flushdb()
         if repeat:
@@ -130,9 +158,10 @@ def filtering(redis_url, rounds, count=20_000):
         return count / spent
 
     return {
-        title: _interleave(
-            rounds, {RECIPE: partial(rate, recipe, repeat), OURS: partial(rate, ours, repeat)}
+        f"{name}, {title}": _interleave(
+            rounds, {RECIPE: partial(rate, recipe, repeat), OURS: partial(rate, way, repeat)}
         )
+        for name, way in ways.items()
         for title, repeat in [("all new", False), ("all seen", True)]
     }
 
@@ -171,7 +200,7 @@ def _redis_figures(url, client, size):
         (history,) = [history for history in store.histories() if history.namespace == "large"]
         trim(history, Bounds(max_items=size // 2), 0)
         _expect(size // 2 <= history.state().items <= size // 2 * SLACK, True)
-        list(history.sweep(Sweep(delivered_since=0)))
+        list(history.sweep(EVERYTHING))
         _expect(history.state().items, 0)
     return figures | {"Redis, longest call, ms": max(longest, longest_call())}
 

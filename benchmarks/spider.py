@@ -4,7 +4,6 @@ Without a `site`, pages are data: URLs, so nothing hides what a pipeline costs.
 """
 
 import asyncio
-import gc
 import json
 import sys
 import time
@@ -43,13 +42,12 @@ class Listings(scrapy.Spider):
             if not self.per_page:
                 yield nested_item(first)
             else:
-                meta = {"dedup_item": {"id": first}} if self.skip else None
-                url = f"{self.site}/jobs?page=1" if self.site else "data:,"
-                yield scrapy.Request(url, dont_filter=True, meta=meta, cb_kwargs={"first": first})
+                url = self.site or "data:,"
+                yield scrapy.Request(url, dont_filter=True, cb_kwargs={"first": first})
 
     def parse(self, response, first):
         if self.site:
-            assert response.css("li.job a::text").getall()
+            assert response.css("li a::text").get()
         return map(nested_item, range(first, first + self.per_page))
 
     async def watch_the_loop(self):
@@ -65,16 +63,19 @@ def peak_megabytes():
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
-if __name__ == "__main__":
-    options = json.loads(sys.argv[1])
-    if options.pop("lazy_gc"):
-        gc.set_threshold(20_000)
+def main(settings, crawlers, **arguments):
     quiet = {"LOG_LEVEL": "INFO", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
-    process = AsyncCrawlerProcess(quiet | options.pop("settings"))
-    crawler = process.create_crawler(Listings)
+    process = AsyncCrawlerProcess(quiet | settings)
+    started = []
     # From the engine's first component to the end: opening the store and the commit count.
     began = time.perf_counter()
-    process.crawl(crawler, **options)
+    for number in range(crawlers):
+        started.append(process.create_crawler(Listings))
+        process.crawl(started[-1], name=f"listings{number}", **arguments)
     process.start()
     seconds = time.perf_counter() - began
-    print(json.dumps([seconds, crawler.spider.stall * 1000, peak_megabytes()]))
+    print(json.dumps([seconds, started[0].spider.stall * 1000, peak_megabytes()]))
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))
