@@ -27,6 +27,7 @@ from scrapy_dedup.crawl.requests import RequestScreen
 from scrapy_dedup.crawl.settings import read_config
 from scrapy_dedup.crawl.skipping import Skipper
 from scrapy_dedup.engine.batcher import Batcher, outcome
+from scrapy_dedup.engine.ledger import EDITED
 from scrapy_dedup.engine.page_history import PageHistory, PageQuestion
 from scrapy_dedup.engine.part import Part
 from scrapy_dedup.engine.pending import PendingItem
@@ -191,6 +192,7 @@ class Crawl:
         summary.log_start(self.config, session, warnings)
         if session.ledger is None:
             return
+        session.ledger.fetch_notes([EDITED, self.part.note_name(), self.holders.note_name])
         self.part.load()
         self.requests.why_go_on = self.part.why_go_to_the_end(self.config.full_crawl)
         self.holders.load()

@@ -11,7 +11,7 @@ from scrapy_dedup.crawl import internals, journey
 from scrapy_dedup.crawl.feeds import FeedAudit
 from scrapy_dedup.crawl.holders import Holders
 from scrapy_dedup.crawl.internals import Internals
-from scrapy_dedup.crawl.items import DropAndRemember
+from scrapy_dedup.crawl.items import DropAndRemember, DuplicateItem
 from scrapy_dedup.crawl.journey import Journey
 from scrapy_dedup.crawl.pages import Pages
 
@@ -55,6 +55,7 @@ class DeliveryTracker:
         self.has_storage = False
         """Whether a later pipeline takes the items."""
         self._stats = crawler.stats
+        self._signals = crawler.signals
         self._scrapy = scrapy
         self._feeds = feeds
         self._holders = holders
@@ -66,8 +67,7 @@ class DeliveryTracker:
             close_pipelines=self._close_pipelines,
         )
 
-    def confirm(self, trip: Journey) -> None:
-        """Count the item as delivered."""
+    def _confirm(self, trip: Journey) -> None:
         trip.is_over = True
         if trip.pending:
             trip.pending.run.confirm(trip.pending)
@@ -77,13 +77,12 @@ class DeliveryTracker:
     async def _carry(self, carry: Callable[..., Any], item: Any, *, response: Any) -> None:
         trip = Journey()
         trip.page = self._pages.page_of_item(response)
-        token = journey.current.set(trip)
+        journey.current.set(trip)
         try:
             await carry(item, response=response)
         except Withheld:
             pass
         finally:
-            journey.current.reset(token)
             if not trip.is_over:
                 self._give_up(trip)
             if response is None:
@@ -97,9 +96,15 @@ class DeliveryTracker:
             return self._send_item_scraped(send, trip, named)
         if trip and signal is signals.item_dropped:
             self._dropped(trip, named["exception"])
+            if self._scrapy.has_only_own_receivers(signal):
+                return self._send_at_once(signal, named)
         elif trip and signal is signals.item_error:
             self._failed(trip, "a pipeline raised")
         return send(signal, **named)
+
+    async def _send_at_once(self, signal: object, named: dict[str, Any]) -> Any:
+        """Most items of a repeat run are dropped. This spares each a task for every handler."""
+        return self._signals.send_catch_log(signal, **named)
 
     async def _send_item_scraped(
         self, send: Callable[..., Any], trip: Journey, named: dict[str, Any]
@@ -117,7 +122,7 @@ class DeliveryTracker:
         elif self._holders.is_in_doubt(trip):
             self._leave_unrecorded(trip)
         elif self._has_arrived(trip, results):
-            self.confirm(trip)
+            self._confirm(trip)
         else:
             self.went_nowhere += bool(trip.pending or trip.gone_from)
             self._leave_unrecorded(trip)
@@ -151,19 +156,24 @@ class DeliveryTracker:
         return not module.startswith(_ONLY_COUNTING) and not self._feeds.is_exporter(receiver)
 
     def _dropped(self, trip: Journey, drop: Exception) -> None:
-        if trip.fault:
+        if isinstance(drop, DuplicateItem):
+            # Its traceback would keep the item and its whole response until a full collection.
+            drop.__traceback__ = None
+            self._confirm(trip)  # there is something to record only in baseline mode
+        elif trip.fault:
             self._failed(trip, trip.fault)
-            return
-        is_wanted = trip.pending or trip.gone_from
-        if is_wanted:
-            self._stats.inc_value("dedup/rejected")
-        if is_wanted and isinstance(drop, DropAndRemember):
-            self.confirm(trip)
-        elif is_wanted:
+        elif not trip.pending and not trip.gone_from:
+            trip.is_over = True
+        else:
+            self._reject(trip, drop)
+
+    def _reject(self, trip: Journey, drop: Exception) -> None:
+        self._stats.inc_value("dedup/rejected")
+        if isinstance(drop, DropAndRemember):
+            self._confirm(trip)
+        else:
             self.rejected += 1
             self._give_up(trip)
-        else:
-            trip.is_over = True
 
     def _failed(self, trip: Journey, fault: str) -> None:
         if trip.pending or trip.gone_from:

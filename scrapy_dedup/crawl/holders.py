@@ -35,7 +35,7 @@ class Holders:
         self._session = session
         self._scrapy = scrapy
         self._on_doubt = on_doubt
-        self._note_name = f"suspects:{session.report.part}"
+        self.note_name = f"suspects:{session.report.part}"
         self._suspects: set[str] = set()
         self._failed: set[str] = set()
 
@@ -49,13 +49,13 @@ class Holders:
     def load(self) -> None:
         """Learn which items failed in the last run. Blocks."""
         assert self._session.ledger
-        self._suspects = set(self._session.ledger.note(self._note_name, list))
+        self._suspects = set(self._session.ledger.note(self.note_name, list))
 
     def save(self, *, has_met_all: bool) -> None:
         """Note which items failed in this run. Blocks."""
         suspects = self._failed if has_met_all else self._failed | self._suspects
         if self._session.ledger and suspects != self._suspects:
-            self._session.ledger.write_note(self._note_name, sorted(suspects)[:_MAX_SUSPECTS])
+            self._session.ledger.write_note(self.note_name, sorted(suspects)[:_MAX_SUSPECTS])
 
     async def handler_failed(self, receiver: Any, named: dict[str, Any], trip: Journey) -> None:
         owner = getattr(receiver, "__self__", None)

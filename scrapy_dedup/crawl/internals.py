@@ -18,6 +18,7 @@ from typing import Any
 from pydispatch import dispatcher, robustapply  # type: ignore[import-untyped]
 from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
+from scrapy.extensions.corestats import CoreStats
 from scrapy.extensions.feedexport import FeedExporter, FileFeedStorage
 
 from scrapy_dedup.errors import ConfigError, DedupError
@@ -152,6 +153,11 @@ class Internals:
         found = dispatcher.getAllReceivers(self._crawler.signals.sender, signal)
         return list(dispatcher.liveReceivers(found))
 
+    def has_only_own_receivers(self, signal: object) -> bool:
+        """Whether only Scrapy's stats listen, which need not be awaited."""
+        owners = [type(getattr(each, "__self__", None)) for each in self.receivers(signal)]
+        return owners == [CoreStats]
+
     def call_receiver(self, receiver: Any, signal: object, named: dict[str, Any]) -> Any:
         sender = self._crawler.signals.sender
         return robustapply.robustApply(receiver, **{"signal": signal, "sender": sender, **named})
@@ -182,14 +188,6 @@ def failed_receivers(results: list[Any]) -> list[tuple[Any, BaseException]]:
         elif isinstance(result[1], BaseException):
             failures.append(result)
     return failures
-
-
-def file_exception() -> type[Exception]:
-    """What a media pipeline raises for a file that it turns down. Scrapy 2.20 moved the class."""
-    from scrapy.pipelines import files, media
-
-    found: type[Exception] = vars(media).get("FileException") or vars(files)["FileException"]
-    return found
 
 
 def overwrites(storage: FileFeedStorage) -> bool:

@@ -7,10 +7,11 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
 from scrapy.http import Response
+from scrapy.pipelines.media import FileException
 from scrapy.utils.misc import arg_to_iter
 
 from scrapy_dedup.crawl import journey
-from scrapy_dedup.crawl.internals import file_exception, wrap
+from scrapy_dedup.crawl.internals import wrap
 from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.items import as_dict
 
@@ -68,7 +69,7 @@ class MediaWatcher:
     def _is_final_error(self, error: BaseException) -> bool:
         if isinstance(error, DownloadCancelledError):  # too large, unless the crawl is stopping
             return bool(self._crawler.engine.running)
-        if isinstance(error, file_exception()):
+        if isinstance(error, FileException):
             # The pipeline turned the file down, unless this only wraps an error of its store.
             cause = error.__cause__ or error.__context__
             return cause is None or _is_unreadable_image(cause)

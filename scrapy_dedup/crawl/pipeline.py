@@ -174,8 +174,6 @@ def _follow_verdict(crawl: Crawl, pending: PendingItem, item: Any) -> Any:
 
     mode = crawl.config.mode
     if mode == "baseline" or (mode != "tag" and not pending.passes):
-        if trip:
-            crawl.delivery.confirm(trip)
         raise DuplicateItem(status, pending.fingerprint)
     if run.plan.stamps:
         try:

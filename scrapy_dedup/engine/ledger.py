@@ -1,6 +1,6 @@
 """What a namespace holds beside its histories: a log of runs, and a few notes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -46,6 +46,7 @@ class Ledger:
     def __init__(self, store: Store, namespace: str) -> None:
         self._log = store.shelf(namespace, "log")
         self._notes = store.shelf(namespace, "notes")
+        self._fetched: dict[str, bytes | None] = {}
 
     def save(self, report: Report) -> None:
         self._log.put({report.name: json.encode(report)})
@@ -54,8 +55,8 @@ class Ledger:
         self._log.remove(self._log.names()[:-MAX_RUNS])
 
     def runs(self, ids: Iterable[str] | None = None) -> list[Report]:
-        """All runs, or those whose id starts with one of `ids`. The newest comes first."""
-        names = self._log.names()[::-1]
+        """The last runs, or those whose id starts with one of `ids`. The newest comes first."""
+        names = self._log.names()[::-1][:MAX_RUNS]
         if ids is not None:
             prefixes = tuple(ids)
             names = [name for name in names if name.partition("-")[2].startswith(prefixes)]
@@ -64,10 +65,16 @@ class Ledger:
 
     def note(self, name: str, kind: type[_T]) -> _T:
         """The note of that name, or an empty one of its kind."""
-        found = self._notes.get([name])
-        if name not in found:
+        if name not in self._fetched:
+            self.fetch_notes([name])
+        data = self._fetched.pop(name)
+        if data is None:
             return kind()
-        return json.decode(found[name], type=kind)
+        return json.decode(data, type=kind)
+
+    def fetch_notes(self, names: Sequence[str]) -> None:
+        """Get these notes in one call, each for the next `note` that asks for it."""
+        self._fetched |= dict.fromkeys(names) | self._notes.get(names)
 
     def write_note(self, name: str, note: Any) -> None:
         self._notes.put({name: json.encode(note)})

@@ -7,11 +7,12 @@ from typing import Any
 
 from msgspec import msgpack
 
-from scrapy_dedup.history.base import Amendment, History, batched
+from scrapy_dedup.history.base import Amendment, History, Records, batched
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
 _IN_MEMORY = 16_000_000
 _CHUNK_BYTES = 500_000
+_BATCHES_AT_ONCE = 10
 
 
 class Outbox:
@@ -47,18 +48,20 @@ class Outbox:
     def write(self, history: History, run: bytes, at: int) -> int:
         """Write everything, as delivered `at` that time. Returns the number of deliveries."""
         count = 0
-        for identities in batched(filter(self._stands, self._sorted_identities())):
-            history.record(identities, run, at)
-            count += len(identities)
-        for chunk in self._with_details:
-            for rows in batched(sorted(row for row in chunk if self._stands(row[0]))):
-                identities, details = map(list, zip(*rows, strict=True))
-                history.record(identities, run, at, details)
-                count += len(rows)
+        for batches in batched(self._records(), _BATCHES_AT_ONCE):
+            history.record_all(batches, run, at)
+            count += sum(len(batch.identities) for batch in batches)
         for chunk in self._amendments:
             for rows in batched(chunk):
                 history.amend([Amendment(*row) for row in rows], run)
         return count
+
+    def _records(self) -> Iterator[Records]:
+        for identities in batched(filter(self._stands, self._sorted_identities())):
+            yield Records(identities)
+        for chunk in self._with_details:
+            for rows in batched(sorted(row for row in chunk if self._stands(row[0]))):
+                yield Records(*zip(*rows, strict=True))
 
     def _stands(self, identity: bytes) -> bool:
         return identity[:FINGERPRINT_SIZE] not in self.retracted

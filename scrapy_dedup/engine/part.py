@@ -36,7 +36,7 @@ class Part:
     def load(self) -> None:
         ledger = self._session.ledger
         assert ledger
-        progress = ledger.note(self._name(), _Progress)
+        progress = ledger.note(self.note_name(), _Progress)
         if ledger.note(EDITED, int) >= progress.clean:
             # Items were forgotten, and only a crawl of everything brings them again.
             progress = _Progress(complete=progress.complete)
@@ -44,7 +44,7 @@ class Part:
         self._progress = progress
         if progress.last_was_clean and not self._session.policy.dry:
             progress.last_was_clean = False  # which is right if this run is killed
-            ledger.write_note(self._name(), progress)
+            ledger.write_note(self.note_name(), progress)
 
     def last_clean_run(self) -> datetime | None:
         if not self._before.clean:
@@ -89,7 +89,7 @@ class Part:
         session = self._session
         if session.policy.dry or session.ledger is None:
             return
-        progress = self._progress or session.ledger.note(self._name(), _Progress)
+        progress = self._progress or session.ledger.note(self.note_name(), _Progress)
         started = session.report.started
         progress.has_waited = has_waited
         progress.last_was_clean = clean and self._progress is not None
@@ -100,8 +100,8 @@ class Part:
         needed = max((run.plan.gone_after or 0 for run in session.runs), default=0)
         if complete and needed:
             progress.complete = [*progress.complete, started][-needed:]
-        session.ledger.write_note(self._name(), progress)
+        session.ledger.write_note(self.note_name(), progress)
 
-    def _name(self) -> str:
+    def note_name(self) -> str:
         report = self._session.report
         return f"part:{report.part}:{'+'.join(sorted(report.histories))}"

@@ -24,6 +24,7 @@ from scrapy_dedup.history.base import RUN_SIZE, SECOND, History, State
 from scrapy_dedup.history.store import Store
 
 _WRITE_DELAY = 0.25
+_RUNS_PER_PRUNING = 16
 
 
 class Session:
@@ -151,7 +152,7 @@ class Session:
             if everything and run.presence:
                 run.counts["forgotten"] = run.presence.commit(self.policy.bounds)
             if run.tracker and (everything or run.tracker.recorder.recorded):
-                run.tracker.recorder.trim()
+                self._trim(run)
 
     def end(self, outcome: str, incomplete: str | None = "it was not a crawl") -> None:
         """Log the run and end its leases, which voids its claims. This never raises StoreError."""
@@ -207,7 +208,8 @@ class Session:
     def _open_log(self) -> None:
         assert self.ledger
         self._save_report()
-        self.ledger.drop_old_runs()
+        if self.id[0] % _RUNS_PER_PRUNING == 0:
+            self.ledger.drop_old_runs()
 
     def _save_report(self) -> None:
         assert self.ledger
@@ -229,6 +231,13 @@ class Session:
         run.tracker.flush(everything=everything)
         if run.presence:
             run.presence.flush()
+
+    def _trim(self, run: RuleRun) -> None:
+        assert run.tracker
+        bounds = self.policy.bounds
+        is_all_fresh = not run.known and time.monotonic() - self._began < bounds.ttl
+        if bounds.max_items or not is_all_fresh:
+            run.tracker.recorder.trim()
 
     def _write_behind(self) -> None:
         with suppress(StoreError), self._noting_outage():

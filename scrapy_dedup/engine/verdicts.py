@@ -34,11 +34,16 @@ class Verdicts:
             run.on_settled = partial(self._pass_turn, run)
 
     def decide_now(self, pending: PendingItem, *, copies_wait: bool = True) -> bool:
-        """Return whether the item may move on at once. If not, await `decide`."""
+        """Return whether the item may move on at once. If not, await `decide`.
+
+        With `copies_wait`, only new and changed items move on, so only those keep their order.
+        """
         if copies_wait and self._must_queue(pending):
             return False
         pending.run.offer(pending)
-        return pending.status is not None and not self.batcher.waiting
+        if pending.status is None:
+            return False
+        return not self.batcher.waiting or (copies_wait and not pending.passes)
 
     async def decide(self, pending: PendingItem) -> None:
         """Wait for the verdict and the items ahead. `pending.item` is then as it was yielded."""

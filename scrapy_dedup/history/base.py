@@ -61,6 +61,13 @@ class Entry(NamedTuple):
         return self.seen <= expired_by and self.delivered <= expired_by
 
 
+class Records(NamedTuple):
+    """One batch for `History.record`."""
+
+    identities: Sequence[bytes]
+    details: Sequence[bytes] = ()
+
+
 class Amendment(NamedTuple):
     """A change to an entry that is not a delivery."""
 
@@ -183,6 +190,11 @@ class History(ABC):
 
         `details` has one value for each, or none at all. Earlier details are removed.
         """
+
+    def record_all(self, batches: Sequence[Records], run: bytes, at: int) -> None:
+        """`record` for each batch. A store that is far away sends them together."""
+        for identities, details in batches:
+            self.record(identities, run, at, details)
 
     @abstractmethod
     def amend(self, amendments: Sequence[Amendment], run: bytes) -> None:

@@ -13,10 +13,12 @@ from scrapy_dedup.history.base import (
     Entry,
     History,
     LiveRun,
+    Records,
     Selection,
     State,
     View,
     ViewUnavailable,
+    batched,
 )
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
@@ -26,9 +28,10 @@ if TYPE_CHECKING:
 PREFIX = "scrapy-dedup:"
 _STEP = 64
 """Buckets that one scan, sweep or split call handles."""
+_STEPS_AT_ONCE = 10
 _ENTRIES_PER_QUESTION = 50
 """Waiting for one answer costs a crawl as much as fetching this many entries."""
-_ALWAYS_FETCHED = 10_000
+_ALWAYS_FETCHED = 25_000
 _NEVER_FETCHED = 2_000_000
 
 
@@ -86,6 +89,17 @@ class RedisHistory(History):
         self._register()
         self._batch("record", identities, run, at, *details, adds=True)
 
+    def record_all(self, batches: Sequence[Records], run: bytes, at: int) -> None:
+        self._register()
+        # These entries exist, as claims. If Redis was flushed since, the plan is stale anyway.
+        calls = [
+            self._batch_call("record", identities, run, at, *details, adds=False)
+            for identities, details in batches
+        ]
+        for batch, (_, (outcome, _)) in zip(batches, self._store.scripts(calls), strict=True):
+            if outcome != b"done":
+                self.record(batch.identities, run, at, batch.details)
+
     def amend(self, amendments: Sequence[Amendment], run: bytes) -> None:
         rows = [each.identity + each.digest for each in amendments]
         self._batch("amend", rows, run, *(each.details for each in amendments))
@@ -121,9 +135,13 @@ class RedisHistory(History):
             return None
         self.state()
         count = self._buckets
-        buckets = list(chain.from_iterable(self._walk("dump", 0, int(shapes))))
-        if len(buckets) != count:
-            return None  # another client has made it grow
+        buckets: list[bytes] = []
+        for steps in batched(batched(range(count), _STEP), _STEPS_AT_ONCE):
+            calls = [(self._fixed_keys + self._keys(step), ["dump", int(shapes)]) for step in steps]
+            for count_now, dumps in self._store.scripts(calls):
+                if count_now != count:
+                    return None  # another client has made it grow
+                buckets += dumps
         return _FetchedView(buckets)
 
     def _register(self) -> None:
@@ -144,26 +162,34 @@ class RedisHistory(History):
 
     def _batch(self, operation: str, rows: Sequence[bytes], *args: Any, adds: bool = False) -> Any:
         """Run an operation on rows that each start with a fingerprint."""
-        data = b"".join(rows)
         while True:
-            count = self._buckets
-            keys = self._keys(_bucket_of(row, count) for row in rows)
-            outcome, reply = self._call(operation, count, data, int(adds), *args, keys=keys)
+            call = self._batch_call(operation, rows, *args, adds=adds)
+            self._buckets, (outcome, reply) = self._store.script(*call)
             if outcome == b"done":
                 return reply
             if outcome == b"full":
                 self._grow(reply)
 
+    def _batch_call(
+        self, operation: str, rows: Sequence[bytes], *args: Any, adds: bool
+    ) -> tuple[list[bytes], list[Any]]:
+        count = self._buckets
+        keys = self._keys(_buckets_of(rows, count))
+        return self._fixed_keys + keys, [operation, count, b"".join(rows), int(adds), *args]
+
     def _grow(self, wanted: int) -> None:
-        while self._buckets < wanted:
-            count = self._buckets
+        """Split buckets, and some more than needed, so that workers seldom have to plan again."""
+        count = self._buckets
+        goal = max(wanted, count + min(count // 4, 2 * _STEP))
+        calls = []
+        while count < goal:
             half = _half(count)
-            # A large history grows by a whole step, so that workers seldom have to plan again.
-            end = min(max(wanted, count + count // 16), count + _STEP, 2 * half)
+            end = min(goal, count + _STEP, 2 * half)
             pairs = [(new - half, new) for new in range(count, end)]
-            self._call("split", count, half, keys=self._keys(chain.from_iterable(pairs)))
-            if self._buckets < count:
-                return  # Redis was flushed
+            keys = self._keys(chain.from_iterable(pairs))
+            calls.append((self._fixed_keys + keys, ["split", count, half]))
+            count = end
+        self._buckets, _ = self._store.scripts(calls[:_STEPS_AT_ONCE])[-1]
 
     def _walk(self, operation: str, start: float, *args: Any) -> Iterator[Any]:
         """Visit the buckets in order. A split moves entries only upwards, so none is missed."""
@@ -182,7 +208,7 @@ class _FetchedView:
         self._buckets = buckets
 
     def find(self, fingerprint: bytes) -> tuple[Entry, bytes] | None:
-        bucket = self._buckets[_bucket_of(fingerprint, len(self._buckets))]
+        bucket = self._buckets[_buckets_of([fingerprint], len(self._buckets))[0]]
         place = bucket.find(fingerprint)
         if place < 0:
             return None
@@ -199,13 +225,12 @@ def _half(count: int) -> int:
     return 1 << (count.bit_length() - 1)
 
 
-def _bucket_of(row: bytes, count: int) -> int:
+def _buckets_of(rows: Iterable[bytes], count: int) -> list[int]:
     """Linear hashing: a bucket that does not exist yet is still part of its lower twin."""
     half = _half(count)
-    bucket = int.from_bytes(row[:4]) % (2 * half)
-    if bucket < count:
-        return bucket
-    return bucket - half
+    mask = 2 * half - 1
+    buckets = [int.from_bytes(row[:4]) & mask for row in rows]
+    return [bucket if bucket < count else bucket - half for bucket in buckets]
 
 
 def _state(reply: list[Any]) -> State:

@@ -84,6 +84,27 @@ class RedisStore(Store):
 
         return self.call(evaluate)
 
+    def scripts(self, calls: Sequence[tuple[Sequence[bytes], Sequence[Any]]]) -> list[Any]:
+        """Run the script for each (keys, arguments), in one round trip where that is possible."""
+
+        def evaluate(client: Any) -> Any:
+            pipeline = client.pipeline(transaction=False)
+            for keys, args in calls:
+                pipeline.evalsha(self._sha, len(keys), *keys, *args)
+            # As they are, errors do not quote their command's thousand keys.
+            replies = pipeline.execute(raise_on_error=False)
+            for reply in replies:
+                if isinstance(reply, exceptions.NoScriptError):
+                    return None
+                if isinstance(reply, Exception):
+                    raise reply
+            return replies
+
+        replies = None
+        if len(calls) > 1 and self._address.kind != "cluster":
+            replies = self.call(evaluate)
+        return replies or [self.script(*call) for call in calls]
+
     def await_push(self, key: bytes, seconds: float) -> bool:
         """Wait for a value in the list `key`. Returns False if Redis could not be asked."""
         try:
@@ -101,10 +122,11 @@ class RedisStore(Store):
 
         def add(client: Any) -> None:
             # Format 2 only adds keys, so this is the whole upgrade from format 1.
-            if client.get(_FORMAT_KEY) != b"%d" % FORMAT:
-                client.set(_FORMAT_KEY, FORMAT)
-            if not client.hexists(_REGISTRY, history.id):
-                client.hset(_REGISTRY, history.id, history.label)
+            reads = client.pipeline(transaction=False)
+            found, is_listed = reads.get(_FORMAT_KEY).hexists(_REGISTRY, history.id).execute()
+            if found != b"%d" % FORMAT or not is_listed:
+                writes = client.pipeline(transaction=False)
+                writes.set(_FORMAT_KEY, FORMAT).hset(_REGISTRY, history.id, history.label).execute()
 
         self.call(add)
 
