@@ -8,6 +8,8 @@ from scrapy.settings import default_settings
 from scrapy.utils.misc import load_object
 
 for name in (
+    "pydantic.networks",
+    "pydantic.main",
     "scrapy.cmdline",
     "scrapy.core.scheduler",
     "scrapy.pqueues",

@@ -199,15 +199,20 @@ def appends(storage: FileFeedStorage) -> bool:
 
 
 def _check_signature(root: Any, path: str, expected: list[str]) -> None:
-    signature = inspect.signature(attrgetter(path)(root))
-    parameters = list(signature.parameters.values())
-    takes_anything = any(each.kind is each.VAR_POSITIONAL for each in parameters)
-    if takes_anything:  # another add-on has wrapped it
-        return
-    starts_right = [each.name for each in parameters[: len(expected)]] == expected
-    others_are_optional = all(
-        each.default is not each.empty or each.kind is each.VAR_KEYWORD
-        for each in parameters[len(expected) :]
+    method = attrgetter(path)(root)
+    # What is not a plain method is the work of another add-on, which has checked it.
+    if inspect.ismethod(method) and not _starts_with(method.__func__, tuple(expected)):
+        raise TypeError(f"{path} takes {inspect.signature(method)}")
+
+
+@functools.lru_cache(maxsize=64)
+def _starts_with(function: Callable[..., Any], expected: tuple[str, ...]) -> bool:
+    """Whether a method takes these parameters first, and needs no others."""
+    _, *parameters = inspect.signature(function).parameters.values()
+    if any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        return True
+    names = tuple(each.name for each in parameters[: len(expected)])
+    others = parameters[len(expected) :]
+    return names == expected and all(
+        each.default is not each.empty or each.kind is each.VAR_KEYWORD for each in others
     )
-    if not starts_right or not others_are_optional:
-        raise TypeError(f"{path} takes {signature}")

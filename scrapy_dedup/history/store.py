@@ -66,12 +66,9 @@ class Store(ABC):
 
     def histories(self, namespace: str | None = None) -> list[History]:
         """The histories of one namespace or of all, by namespace."""
-        labels = [json.loads(label) for label in sorted(self._labels())]
-        return [
-            self.history(label["namespace"], label["rule"])
-            for label in labels
-            if namespace in (None, label["namespace"])
-        ]
+        start = "" if namespace is None else f'{{"namespace": {json.dumps(namespace)},'
+        labels = [json.loads(label) for label in sorted(self._labels()) if label.startswith(start)]
+        return [self.history(label["namespace"], label["rule"]) for label in labels]
 
     def warnings(self) -> list[str]:
         """What in the store's set-up can make it forget."""

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.crawl.harness import Project
+from tests.crawl.media_server import serve_files
 
 
 @pytest.fixture
@@ -15,3 +16,9 @@ def each_store(request, project):
     """The project, once on SQLite and once on a real Redis."""
     project.settings["DEDUP_STORE"] = request.getfixturevalue(f"{request.param}_url")
     return project
+
+
+@pytest.fixture
+def files():
+    with serve_files() as server:
+        yield server

@@ -155,3 +155,7 @@ class Project(ExitStack):
 
     def read(self, pattern):
         return [item for path in sorted(self.folder.glob(pattern)) for item in read_lines(path)]
+
+
+def sinks(*names, first=300):
+    return {f"tests.crawl.shop.sinks.{name}": first + place for place, name in enumerate(names)}

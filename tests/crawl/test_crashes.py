@@ -1,5 +1,8 @@
 """Claims last as long as their run, and no longer."""
 
+import signal
+import time
+
 import pytest
 
 from tests.crawl.harness import ids, numbered, paged, pipelines
@@ -37,14 +40,14 @@ def test_a_run_killed_during_its_trim_keeps_the_newest(each_store):
 
 
 def test_a_restart_waits_out_the_lease_of_a_killed_run(each_store):
-    with each_store.paused(paged(numbered(4), 2), DEDUP_LEASE="5s") as killed:
+    with each_store.paused(paged(numbered(4), 2), DEDUP_LEASE="2s") as killed:
         killed.kill()
     assert each_store.crawl(numbered(4)).ids == [0, 1, 2, 3]
 
 
 def test_a_blocked_event_loop_keeps_its_claims(each_store):
-    with each_store.paused(paged(numbered(4), 2), "-a", "blocking=1", DEDUP_LEASE="2s") as busy:
-        # Each of these outlasts half a lease, since it waits for the busy run's next renewal.
+    with each_store.paused(paged(numbered(4), 2), "-a", "blocking=1", DEDUP_LEASE="1s") as busy:
+        time.sleep(1.2)
         others = [each_store.crawl(numbered(3)).ids for _ in range(3)]
     assert (busy.ids, others) == ([0, 1, 3], [[2], [], []])
 
@@ -74,3 +77,13 @@ def test_committing_by_item_survives_a_kill(each_store):
 
 def test_committing_by_item_warns_of_feeds(project):
     assert "before FEEDS" in project.crawl(numbered(1), DEDUP_COMMIT="item").said("WARNING")[0]
+
+
+def test_a_stop_signal_ends_the_wait_for_a_dead_run(each_store):
+    with each_store.paused(paged(numbered(4), 2), DEDUP_LEASE="1h") as killed:
+        killed.kill()
+    waiting = each_store.start(numbered(4))
+    wait_until(lambda: each_store.histories()[0]["live_runs"] == 2, "the second run")
+    waiting.popen.send_signal(signal.SIGTERM)
+    assert (waiting.wait().status, waiting.items) == (0, [])
+    assert "Traceback" not in waiting.log

@@ -120,3 +120,33 @@ def test_a_passing_lock_on_the_file_is_waited_out(project):
         time.sleep(0.5)
         (project.folder / "paused").touch()
     assert (crawl.ids, crawl.stats["recorded"]) == (ALL, 9)
+
+
+def test_a_job_that_its_store_stopped_delivers_everything_once_resumed(project, server):
+    pages = paged(numbered(600), 10)
+    options = {
+        "spider": "resumable",
+        "JOBDIR": "job",
+        "DOWNLOAD_DELAY": 0.02,
+        "CONCURRENT_REQUESTS": 4,
+    }
+    stopped = project.start(pages, **options)
+    wait_until(lambda: len(server.client().keys("*:0")) == 1, "the first claims")
+    server.client().config_set("maxmemory", 1)
+    assert stopped.wait().status == FAILED
+    assert len(stopped.ids) < 600
+    server.client().config_set("maxmemory", 0)
+    assert sorted(stopped.ids + project.crawl(pages, **options).ids) == list(range(600))
+
+
+def test_a_failed_feed_under_a_jobdir_says_that_a_fresh_one_is_needed(project):
+    failed = project.crawl(PAGES, FEEDS={"broken://x": {"format": "jl"}}, JOBDIR="job", status=1)
+    assert "only a run with a fresh JOBDIR" in failed.said("ERROR")[0]
+
+
+def test_a_store_that_cannot_be_opened_is_named_without_a_traceback_and_spares_the_feed(project):
+    feed = project.write("feed.jl", numbered(1))
+    options = {"DEDUP_STORE": "sqlite:///scrapy.cfg", "DEDUP_PROTECT_FEEDS": False}
+    run = project.crawl(PAGES, "-O", feed, feed=False, status=FAILED, **options)
+    assert "Traceback" not in run.log
+    assert project.read(feed) == numbered(1)

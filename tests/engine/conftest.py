@@ -15,11 +15,14 @@ def clock(monkeypatch):
     monkeypatch.setattr(transaction, "time", shifted)
     reading = "call('TIME')"
     assert reading in redis.SCRIPT
-    source = redis.SCRIPT.replace(reading, f"{reading}; time[1] = time[1] + ARGV[#ARGV]")
+    source = redis.SCRIPT.replace(reading, f"{reading}; time[1] = time[1] + table.remove(ARGV)")
     monkeypatch.setattr(redis, "SCRIPT", source)
     monkeypatch.setattr(
         redis.RedisStore,
         "script",
         lambda store, keys, args: script(store, keys, [*args, clock.ahead]),
+    )
+    monkeypatch.setattr(
+        redis.RedisStore, "scripts", lambda store, calls: [store.script(*call) for call in calls]
     )
     return clock

@@ -10,6 +10,7 @@ import pytest
 
 from scrapy_dedup import ConfigError, DedupError, Deduplicator, ItemError, Rule
 from scrapy_dedup.history.base import BATCH
+from scrapy_dedup.history.urls import open_store
 from tests.engine.support import DAY, deliver, fingerprints, remembered
 
 ITEMS = [{"id": number, "name": f"item {number}"} for number in range(5)]
@@ -203,3 +204,13 @@ def test_eight_processes_on_a_new_store_deliver_each_item_once(store_url):
 def test_a_bad_argument_is_refused_with_the_remedy(options, message):
     with pytest.raises(ConfigError, match=message):
         Deduplicator(**options)
+
+
+def test_a_history_that_spelt_a_lambda_as_an_earlier_python_did_is_still_in_force(store_url):
+    (rule,) = [Rule(key=lambda item: item["id"]) for _ in "1"]
+    name = rule.spec["key"].replace(".<lambda>", ".<listcomp>.<lambda>")
+    assert name != rule.spec["key"]
+    history = open_store(store_url).history("default", {"key": name})
+    history.record([rule.fingerprint(ITEMS[0])], b"before", history.state().now)
+    assert deliver(store_url, ITEMS, rule) == ITEMS[1:]
+    assert remembered(store_url) == [5]

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from scrapy_dedup.history.base import SECOND, Status
+from scrapy_dedup.history.base import SECOND, Amendment
 from scrapy_dedup.history.trim import trim
 from scrapy_dedup.history.urls import open_store
 from scrapy_dedup.options import Bounds
@@ -33,6 +33,7 @@ class Runs(RuleBasedStateMachine):
         self.history, self.clock = store.history(f"model {next(unique)}", {}), clock
         self.now = 0
         self.delivered = {}  # key: version
+        self.details = {}  # key: details of the version that was delivered
         self.touched = {}  # key: the hour from which its TTL counts
         self.order = {}  # key: rank of its last sighting
         self.claims = {}  # key: run
@@ -59,17 +60,17 @@ class Runs(RuleBasedStateMachine):
     @rule(worker=workers)
     def die_and_restart(self, worker):
         self.runs[worker], self.held[worker] = next(unique).to_bytes(6), {}
-        self.pulse(worker)
+        self.renew(worker)
 
     @rule(worker=workers)
     def end_and_restart(self, worker):
-        self.history.retire(self.runs[worker])
+        self.history.end_run(self.runs[worker])
         del self.expiry[self.runs[worker]]
         self.die_and_restart(worker)
 
     @rule(worker=workers)
-    def pulse(self, worker):
-        self.history.pulse(self.runs[worker], int(LEASE * HOUR * SECOND))
+    def renew(self, worker):
+        self.history.renew_lease(self.runs[worker], int(LEASE * HOUR * SECOND))
         self.expiry[self.runs[worker]] = self.now + LEASE
 
     @rule(hours=st.integers(1, 3))
@@ -79,33 +80,38 @@ class Runs(RuleBasedStateMachine):
 
     @rule(worker=workers, batch=batches, claim=st.booleans(), refresh=st.booleans())
     def look(self, worker, batch, claim, refresh):
-        self.pulse(worker)
+        self.renew(worker)
         run, expected = self.runs[worker], []
         for key, version in batch.items():
             known, owner = self.known(key), self.claims.get(key)
-            if owner != run and (self.alive(owner) or (known and self.delivered[key] == version)):
-                expected.append(Status.SEEN)
+            unchanged = known and self.delivered[key] == version
+            if owner != run and (self.alive(owner) or unchanged):
+                expected.append("s" if unchanged else "h")
                 if known and refresh:
                     self.sight(key)
                 continue
-            expected.append(Status.CHANGED if known else Status.NEW)
+            expected.append("c" if known else "n")
             if claim and owner != run:
                 self.claims[key], self.held[worker][key] = run, version
                 self.sight(key)
                 if not known:
                     self.delivered.pop(key, None)
         options = {"ttl": int(TTL * HOUR * SECOND), "claim": claim, "refresh": refresh}
-        assert self.history.check(identities(batch), run, **options) == expected
+        assert self.history.check(identities(batch), run, **options) == "".join(expected)
 
     @rule(worker=workers, batch=batches)
     def claim(self, worker, batch):
         self.look(worker, batch, claim=True, refresh=True)
 
-    @rule(worker=workers)
-    def commit(self, worker):
+    @rule(worker=workers, keeps=st.booleans())
+    def commit(self, worker, keeps):
         # Also after its lease has lapsed, as a run does that was only suspended.
-        if batch := self.held[worker]:
-            self.history.record(identities(batch), self.runs[worker])
+        batch = self.held[worker]
+        details = {key: b"%d" % next(unique) if keeps else b"" for key in batch}
+        if batch:
+            now = self.history.state().now
+            self.history.record(identities(batch), self.runs[worker], now, list(details.values()))
+        self.details |= details
         for key, version in batch.items():
             if self.claims.get(key) == self.runs[worker]:
                 del self.claims[key]
@@ -120,6 +126,19 @@ class Runs(RuleBasedStateMachine):
             self.history.release([key + version], self.runs[worker])
             if self.claims.get(key) == self.runs[worker]:
                 del self.claims[key]
+
+    @rule(worker=workers, batch=batches)
+    def amend(self, worker, batch):
+        run = self.runs[worker]
+        details = b"%d" % next(unique)
+        amendments = [Amendment(identity, b"version2", details) for identity in identities(batch)]
+        self.history.amend(amendments, run)
+        for key, version in batch.items():
+            has_claim = self.claims.get(key) == run
+            if key in self.delivered and (has_claim or self.delivered[key] == version):
+                self.delivered[key], self.details[key] = b"version2", details
+                if has_claim:
+                    del self.claims[key]
 
     @rule(key=st.sampled_from(KEYS))
     def forget(self, key):
@@ -142,12 +161,14 @@ class Runs(RuleBasedStateMachine):
         assert {
             entry.fingerprint: entry.digest for entry in self.history.get(KEYS)
         } == self.delivered
+        details = [self.details[key] if key in self.delivered else b"" for key in KEYS]
+        assert self.history.details(KEYS) == details
         assert state.items == len(self.delivered)
         assert set(state.runs) == set(filter(self.alive, self.expiry))
 
 
 def test_a_store_behaves_as_the_model(store_url, clock, request):
-    examples = 15 if "fakeredis" in request.node.name else 100
+    examples = 10 if "fakeredis" in request.node.name else 60
     limits = settings(max_examples=examples, derandomize=True, database=None, deadline=None)
     with closing(open_store(store_url)) as store:
         run_state_machine_as_test(

@@ -229,7 +229,7 @@ def test_tls_works_with_a_trusted_certificate_only(tmp_path, impatient):
     with RedisServer(tmp_path, *tls, "--tls-auth-clients", "no"):
         url = f"rediss://127.0.0.1:{port}/0"
         assert [deliver(f"{url}?ssl_ca_certs={certificate}", ITEMS) for _ in "12"] == [ITEMS, []]
-        with pytest.raises(StoreError, match="certificate verify failed"):
+        with pytest.raises(StoreError, match="certificate verify failed.*ssl_ca_certs"):
             deliver(url, ITEMS)
 
 
@@ -254,3 +254,24 @@ def test_a_cluster_gets_the_eviction_warning_and_is_told_from_a_single_server(tm
         assert "allkeys-lfu" in caplog.text
         with pytest.raises(StoreError, match=r"redis\+cluster://"):
             deliver(cluster.nodes[-1].url, ITEMS)
+
+
+def test_lowering_the_bounds_makes_room_in_a_full_server(server):
+    deliver(server.url, range(40_000))
+    client = server.client()
+    client.config_set("maxmemory", client.info("memory")["used_memory"] - 300_000)
+    with pytest.raises(StoreError, match="lower the bounds"):
+        deliver(server.url, ["new"])
+    assert deliver(server.url, [39_999, "new"], max_items=100) == ["new"]
+
+
+@pytest.mark.parametrize("word", ["false", "False", "0", "no", "off"])
+def test_tls_can_be_turned_off_in_the_url(redis_url, word):
+    assert deliver(f"{redis_url}?ssl={word}", [1]) == [1]
+
+
+def test_a_user_that_lacks_a_permission_is_told_which_are_needed(server):
+    rights = ["on", f">{SECRET}", "+@read", "+@write", "+@scripting", "+@connection", "~*"]
+    server.client().execute_command("ACL", "SETUSER", "spider", *rights)
+    with pytest.raises(StoreError, match=r"needs these permissions.*\+time"):
+        deliver(server.url.replace("//", f"//spider:{SECRET}@"), ITEMS)

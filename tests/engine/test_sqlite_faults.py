@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import closing
 
@@ -123,3 +124,28 @@ with Deduplicator(store={sqlite_url!r}, lease="0.1s") as dedup:
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "Check the disk and its free space" in result.stderr.splitlines()[-1]
     assert deliver(sqlite_url, range(20_000)) == list(range(3_000, 20_000))
+
+
+def test_an_old_sqlite_is_named_as_the_cause(sqlite_url, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(StoreError, match="needs 3.24 or newer"):
+        deliver(sqlite_url, [1])
+
+
+def test_a_history_in_a_read_only_folder_can_be_read():
+    pytest.importorskip("pwd")
+    # Permissions do not stop root, and pytest's own folders are closed to other users.
+    program = """
+import os, sys
+from tests.engine.support import deliver, remembered
+url = f"sqlite:///{sys.argv[1]}/history.db"
+deliver(url, [1, 2])
+os.chmod(sys.argv[1], 0o555)
+if os.getuid() == 0:
+    os.setuid(65534)
+print(remembered(url))"""
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            [sys.executable, "-c", program, folder], capture_output=True, text=True
+        )
+    assert done.stdout == "[2]\n", done.stderr

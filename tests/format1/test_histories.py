@@ -1,11 +1,14 @@
 """Stored histories still open and give the same answers.
 
-Both fixtures are what `write` left at WRITTEN, long enough ago that every lease has ended.
+Release 0.1.0 wrote both fixtures at WRITTEN. It delivered jobs 0 to 99, tea at 5 and milk at 2.
+Failed runs then left claims on job 100, milk at 3 and jam at 4.
 """
 
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,6 +16,7 @@ import pytest
 from redis import Redis
 
 from scrapy_dedup import Deduplicator, Rule
+from scrapy_dedup.cli.main import main
 from scrapy_dedup.history.base import SECOND
 from scrapy_dedup.history.urls import open_store
 from tests.engine.support import deliver, remembered
@@ -29,16 +33,6 @@ def jobs(numbers):
 
 def prices(**by_sku):
     return [{"sku": sku, "price": price} for sku, price in by_sku.items()]
-
-
-def write(url):
-    """Deliver some items, then leave the claims of failed runs on others."""
-    deliver(url, jobs(range(100)), **JOBS)
-    deliver(url, prices(tea=5, milk=2), **PRICES)
-    for items, history in (jobs([100]), JOBS), (prices(milk=3, jam=4), PRICES):
-        with suppress(InterruptedError), Deduplicator(store=url, **history) as dedup:
-            list(dedup.filter(items))
-            raise InterruptedError
 
 
 def read_redis():
@@ -94,28 +88,71 @@ def test_entries_expire_from_when_they_were_written(url):
     assert deliver(url, jobs([0]), ttl="365d", **JOBS) == jobs([0])
 
 
-def test_sqlite_is_still_written_in_this_layout(sqlite_url, tmp_path):
-    def layout(file):
-        with closing(sqlite3.connect(file)) as db:
-            queries = [
-                "SELECT * FROM pragma_application_id, pragma_user_version",
-                "SELECT name, sql FROM sqlite_master",
-                "SELECT number, label, items FROM histories",
-                "SELECT history, fingerprint, delivered > 0, digest, length(claim) FROM entries",
-            ]
-            return [sorted(db.execute(query)) for query in queries]
-
-    write(sqlite_url)
-    frozen = shutil.copyfile(HERE / "history.sqlite", tmp_path / "frozen.db")
-    assert layout(tmp_path / "history.db") == layout(frozen)
+def dump(url):
+    if url.startswith("sqlite"):
+        return Path(url.removeprefix("sqlite:///")).read_bytes()
+    with Redis.from_url(url) as client:
+        return {key: client.dump(key) for key in client.scan_iter()}
 
 
-def test_redis_is_still_written_in_this_layout(fakeredis_url):
-    write(fakeredis_url)
-    frozen = read_redis()
-    with Redis.from_url(fakeredis_url) as client:
-        assert {key.decode() for key in client.scan_iter()} == set(frozen)
-        assert client.get("scrapy-dedup:format").decode() == frozen.pop("scrapy-dedup:format")
-        for key, fields in frozen.items():
-            sizes = {field: len(value) for field, value in client.hgetall(key).items()}
-            assert sizes == {field: len(value) for field, value in fields.items()}
+def stored_format(url):
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as db:
+            return db.execute("PRAGMA user_version").fetchone()[0]
+    with Redis.from_url(url) as client:
+        return int(client.get("scrapy-dedup:format"))
+
+
+def test_commands_that_only_read_leave_the_store_as_it_is(url, tmp_path, capsys):
+    before = dump(url)
+    (tmp_path / "feed.jl").write_text(json.dumps(jobs([0])[0]))
+    history = ["--store", url, "--namespace", JOBS["namespace"]]
+    for command in (
+        ["list", *history],
+        ["runs", *history],
+        ["explain", *history, str(tmp_path / "feed.jl")],
+        ["forget", *history, "--since", "9999w", "--dry-run"],
+        ["copy", url, f"sqlite:///{tmp_path}/copy.db"],
+    ):
+        assert main(command) == 0
+    assert "Would forget 100 items" in capsys.readouterr().err
+    assert (stored_format(url), dump(url)) == (1, before)
+
+
+def test_the_first_write_upgrades_the_store_and_keeps_every_time(url):
+    def entries():
+        with closing(open_store(url)) as store:
+            return [set(history.scan()) for history in store.histories()]
+
+    before = entries()
+    deliver(url, [], ttl="forever", **JOBS)
+    assert (stored_format(url), entries()) == (2, before)
+
+
+def test_an_old_entry_gets_its_kept_values_when_it_is_next_seen(url):
+    def changes(**by_sku):
+        with Deduplicator(store=url, ttl="forever", keep=["price"], **PRICES) as dedup:
+            claims = []
+            for item in prices(**by_sku):
+                with dedup.claim(item) as claim:
+                    claims.append(claim.changes)
+            return claims
+
+    assert changes(tea=5, milk=3) == [{}, {"price": {"new": 3}}]
+    assert changes(tea=6) == [{"price": {"old": 5, "new": 6}}]
+
+
+def test_a_kill_in_the_middle_of_the_upgrade_leaves_a_whole_file(sqlite_url, tmp_path):
+    shutil.copyfile(HERE / "history.sqlite", tmp_path / "history.db")
+    program = f"""
+import os, sqlite3
+from scrapy_dedup import Deduplicator
+def fatal(*args, connect=sqlite3.connect, **options):
+    db = connect(*args, **options)
+    db.set_trace_callback(lambda sql: "CREATE TABLE shelves" in sql and os._exit(9))
+    return db
+sqlite3.connect = fatal
+with Deduplicator(store={sqlite_url!r}): pass"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 9
+    assert stored_format(sqlite_url) == 1
+    assert deliver(sqlite_url, jobs(range(101)), ttl="forever", **JOBS) == jobs([100])

@@ -17,8 +17,9 @@ from scrapy_dedup.errors import ConfigError
 _NODE = re.compile(
     r"(?:\[(?P<ipv6>[\da-fA-F:.]+)\]|(?P<host>(?:[\w-]{1,63}\.)*[\w-]{0,63}))(?::(?P<port>\d{1,5}))?"
 )
+_OPTIONS = signature(Redis).parameters
 # Telling the server the client's name takes two round trips on every connection.
-if "driver_info" in signature(Redis).parameters:
+if "driver_info" in _OPTIONS:
     _NO_GREETING: dict[str, Any] = {"driver_info": None}
 else:
     _NO_GREETING = {"lib_name": None, "lib_version": None}
@@ -130,11 +131,10 @@ def _query_options(query: str) -> dict[str, Any]:
         options: dict[str, Any] = parse_url(f"redis://?{query}")  # type: ignore[no-untyped-call]
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    known = signature(Redis).parameters
-    if options.keys() - known.keys() - _SENTINEL_OPTIONS:
+    if options.keys() - _OPTIONS.keys() - _SENTINEL_OPTIONS:
         raise ConfigError("an option after the ? is not one of redis-py's. Check its spelling.")
     for name, value in options.items():
         # redis-py leaves some switches as text, and any text counts as true.
-        if name in known and isinstance(known[name].default, bool) and isinstance(value, str):
+        if name in _OPTIONS and isinstance(_OPTIONS[name].default, bool) and isinstance(value, str):
             options[name] = bool(to_bool(value.replace("off", "no")))  # type: ignore[no-untyped-call]
     return options

@@ -76,7 +76,7 @@ class SQLiteHistory(History):
     def await_ring(self, run: bytes, seconds: float, stop: threading.Event) -> None:
         deadline = time.monotonic() + seconds
         while not stop.wait(min(_POLL_SECONDS, seconds)) and time.monotonic() < deadline:
-            if self._read(lambda t: t.mark("rings")) != self._rings_heard.get(run):
+            if self._store.value(sql.RINGS, self.label) != self._rings_heard.get(run):
                 return
 
     def check(

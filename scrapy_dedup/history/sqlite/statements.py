@@ -39,6 +39,9 @@ LIVE_RUNS = """
     SELECT run, renewed, expires,
         run IS (SELECT value FROM marks WHERE history = :history AND name = 'sole')
     FROM runs WHERE history = :history AND expires > :now"""
+RINGS = """
+    SELECT value FROM histories JOIN marks ON history = number AND name = 'rings'
+    WHERE label = ?"""
 PAGE_END = """
     SELECT fingerprint FROM entries WHERE history = :history AND fingerprint >= :first
     ORDER BY fingerprint LIMIT 1 OFFSET :page_size"""

@@ -88,6 +88,11 @@ class SQLiteStore(Store):
 
         return self.attempt(once)
 
+    def value(self, query: str, *values: Any) -> Any:
+        """The first column of the first row, or None."""
+        row = self.read(lambda db: db.execute(query, values).fetchone())
+        return row and row[0]
+
     def reader(self) -> sqlite3.Connection:
         """A connection that no writer holds up."""
         with self._lock:
@@ -193,8 +198,7 @@ class _SQLiteShelf(Shelf):
 
     def names(self) -> list[str]:
         query = "SELECT group_concat(name, char(10)) FROM shelves WHERE shelf = ?"
-        (names,) = self._store.read(lambda db: db.execute(query, [self._key]).fetchone())
-        return sorted((names or "").splitlines())
+        return sorted((self._store.value(query, self._key) or "").splitlines())
 
     def get(self, names: Sequence[str]) -> dict[str, bytes]:
         def work(db: sqlite3.Connection) -> dict[str, bytes]:
