@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import logging
 import shlex
 import sys
 from dataclasses import dataclass
@@ -44,10 +43,6 @@ def save(name, content):
 def run(tmp_path, monkeypatch, capsysbinary):
     """Runs a command line in an empty folder, and checks its exit status."""
     monkeypatch.chdir(tmp_path)
-    logger = logging.getLogger("scrapy_dedup")
-    for name in ("handlers", "propagate"):  # `main` takes the logger over
-        monkeypatch.setattr(logger, name, getattr(logger, name))
-    level = logger.level
 
     def run(command, status=0):
         try:
@@ -58,5 +53,16 @@ def run(tmp_path, monkeypatch, capsysbinary):
         assert code == status, err.decode()
         return Result(code, out, err.decode())
 
-    yield run
-    logger.setLevel(level)
+    return run
+
+
+@pytest.fixture
+def read(run):
+    """The distinct items that the commands see in some content."""
+
+    def read(content, flags="", name="feed"):
+        save(name, content)
+        save("nothing", "")
+        return [found["item"] for found in run(f"diff nothing {name} --json {flags}").items]
+
+    return read

@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 from collections import defaultdict
 from itertools import combinations
 
@@ -134,7 +136,7 @@ def test_a_field_of_the_same_name_is_not_overwritten(run):
     ("flags", "status", "words"),
     [
         ("--within name=1", 1, "a.jl, line 1: 'name' is 'x'"),
-        ("--similar tags=90", 1, "a.jl, line 1: 'tags' is no text"),
+        ("--similar tags=90", 1, "a.jl, line 1: 'tags' is not text"),
         ("--similar nmae=90", 1, "no record has 'nmae'. The fields are 'name'"),
         ("--match \"a['nope']\"", 1, "a.jl, line 1 with a.jl, line 2"),
         ("--within n=-1", 2, "a number of 0 or more"),
@@ -147,3 +149,23 @@ def test_a_condition_that_cannot_work_is_an_error(run, flags, status, words):
     result = run(f"mark a.jl {flags}", status)
     assert words in result.err
     assert result.out == ""
+
+
+def test_prices_are_near_once_the_normaliser_reads_them(run):
+    save("a.jl", [{"p": text} for text in ("$12.50", "1,200.00", "12,90", "N/A", "N/A")])
+    assert "--normalize p=price" in run("mark a.jl --within p=1", 1).err
+    assert groups(run("mark a.jl --within p=1 --normalize p=price").items) == [[0, 2]]
+
+
+def test_only_near_matching_needs_the_extra(run):
+    save("a.jl", [{"id": 1, "name": "x"}, {"id": 2, "name": "y"}])
+    code = (
+        "import sys; sys.modules.update(numpy=None, rapidfuzz=None)\n"
+        "from scrapy_dedup.cli.main import main\n"
+        "print([main([*line.split(), '-o', 'out']) for line in sys.argv[1:]])"
+    )
+    lines = ["unique a.jl --sort", "mark a.jl", "diff a.jl a.jl", "suggest a.jl a.jl"]
+    command = [sys.executable, "-c", code, *lines, "mark a.jl --similar name=90"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout == "[0, 0, 0, 0, 1]\n"
+    assert 'pip install "scrapy-dedup[near]"' in done.stderr

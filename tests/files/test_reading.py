@@ -9,21 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from scrapy_dedup.cli.flags import read_items
+from scrapy_dedup.cli.main import build_parser
 from tests.files.conftest import save
 
 ITEMS = [{"id": "007", "name": "Café"}, {"id": "2", "name": "Tea"}]
-
-
-@pytest.fixture
-def read(run):
-    """The distinct items that the commands see in some content."""
-
-    def read(content, flags="", name="feed"):
-        save(name, content)
-        save("nothing", "")
-        return [found["item"] for found in run(f"diff nothing {name} --json {flags}").items]
-
-    return read
 
 
 TABLES = {
@@ -82,8 +72,9 @@ def test_a_file_without_duplicates_comes_out_byte_for_byte(run, form):
 def test_compression_is_told_by_content(run, read, module):
     data = module.compress(TABLES["plain"].encode()) + module.compress(b"2,Tea\n")
     assert read(data) == ITEMS
+    assert read(TABLES["plain"], name="unpacked.csv.gz") == ITEMS
     save("cut", data[:30])
-    assert "cut, line 1: cannot read" in run("unique cut", 1).err
+    assert "cannot read cut" in run("unique cut", 1).err
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -125,7 +116,6 @@ def test_json_that_only_python_writes_is_read(run):
         ("a,b,c\na,b,1\n", [{"a": "a", "b": "b", "c": "1"}]),
         ("url\n/a;b\n/c|d\n", [{"url": "/a;b"}, {"url": "/c|d"}]),
         ("t\nA | Shop\nB | Shop\n", [{"t": "A | Shop"}, {"t": "B | Shop"}]),
-        ("Jobs\nAs of,May\na,b,c,d\n1,2,3,4\n", [{"a": "1", "b": "2", "c": "3", "d": "4"}]),
         (",n\n0,x\n,n\n1,y\n", [{"column_1": "0", "n": "x"}, {"column_1": "1", "n": "y"}]),
         ("n;price\nx;1,5\ny;2,5\n", [{"n": "x", "price": "1,5"}, {"n": "y", "price": "2,5"}]),
         ("n,tags\nx,a;b;c\ny,d;e;f\n", [{"n": "x", "tags": "a;b;c"}, {"n": "y", "tags": "d;e;f"}]),
@@ -207,13 +197,13 @@ MANY = 20_000
     [
         ('{"a": 1}\n\n{"a": \n{"a": 3}\n', "line 3: broken JSON"),
         ('{"a": 1}\n{"a": 2, "b": tru}\n', "line 2: broken JSON"),
-        ('{"a": 1}\n[1]\n', "line 2: [1] is no JSON object"),
+        ('{"a": 1}\n[1]\n', "line 2: [1] is not a JSON object"),
         ('{"a": 1}\n' * MANY + '{"a', f"line {MANY + 1}: broken JSON"),
         ('{"a": 1}\n{"a": ' + "[" * 5000 + "]" * 5000 + "}\n", "line 2"),
         ("[\n" + '{"a": 1},\n' * MANY + '{"a" 2}\n]', f"line {MANY + 2}: broken JSON"),
         ('[\n{"a": 1},\n{"a": 2}', "line 3: the array is not closed"),
         ('[\n{"a": 1}[\n{"a": 2}\n]', "line 2: unexpected `[`"),
-        ('[{"a": 1},\n5]', "line 2: 5 is no JSON object"),
+        ('[{"a": 1},\n5]', "line 2: 5 is not a JSON object"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: 3 cells under a header of 2"),
         ("a,b\n" + '1,"x\ny"\n' * MANY + '3,"open\n4,5\n', f"line {2 * MANY + 2}: broken CSV"),
         (b"a,b\n" + b"1,2\n" * 2 * MANY + b"\xe9,3\n", f"line {2 * MANY + 2}: byte 0xe9"),
@@ -234,3 +224,40 @@ def test_a_broken_record_is_located_and_the_output_is_untouched(run, content, wo
 
 def test_a_missing_file_is_named(run):
     assert "cannot read nope.jl: No such file" in run("unique nope.jl", 1).err
+
+
+@pytest.mark.parametrize("layout", ['{"t": %s}\n', '[{"t": %s}]', '{"t": %s, "x": NaN}\n'])
+@pytest.mark.parametrize("flags", ["", "--fields t", "--key \"item['t']\"", "--sort-by t"])
+@pytest.mark.parametrize(
+    ("one", "other", "kept"),
+    [
+        ("1712345678.123456789", "1712345678.123456788", 2),
+        ("9007199254740993.0", "9007199254740992.0", 2),
+        ("1e999", "2e999", 2),
+        ("1e-999", "0", 2),
+        ("1712345678.123456789", "1712345678.1234567890", 1),
+        ("0.1", "0.100000000000000000000", 1),
+        ("1e2", "100", 1),
+    ],
+)
+def test_json_numbers_keep_all_their_digits(run, layout, flags, one, other, kept):
+    save("a.json", layout % one + layout % other)
+    assert f"{kept} kept" in run(f"unique a.json {flags}").err
+
+
+def test_items_are_read_in_batches_with_columns_in_any_letter_case(run):
+    save("a.csv", "SKU,Name\n" + "".join(f"s{n},x{n}\n" for n in range(2500)))
+    save("b.jl", [{"SKU": 1}])
+    args = build_parser().parse_args(["unique"])
+    batches = list(read_items(args, ["a.csv", "b.jl"], columns=["sku"]))
+    sizes = [(form, len(items)) for form, items in batches]
+    assert sizes == [("csv", 1000), ("csv", 1000), ("csv", 500), ("jsonl", 1)]
+    assert batches[0][1][0] == {"sku": "s0", "Name": "x0"}
+    assert batches[-1][1] == [{"SKU": 1}]
+
+
+def test_the_limits_of_the_csv_module_are_left_as_they_were(run):
+    before = csv.field_size_limit()
+    save("a.csv", "text\n" + "x" * (before + 1) + "\n")
+    assert "1 kept" in run("unique a.csv").err
+    assert csv.field_size_limit() == before

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from tests.files.conftest import save
 
 
@@ -109,3 +111,40 @@ def test_an_empty_feed_is_an_error(run):
     save("old.jl", [job(1, 1)])
     save("new.jl", "")
     assert "the new feed has no records" in run("suggest old.jl new.jl", 1).err
+
+
+@pytest.mark.parametrize("name", ["status", "dedup_state"])
+def test_the_stamps_of_the_pipeline_are_left_out(run, name):
+    def stamped(item, day):
+        changed = day == 2 and item["id"] % 3 == 0
+        return without(item, "id") | {
+            name: "changed" if changed else "new",
+            "hash": f"{item['id']:032x}",
+            "changes": {"price": {"old": 1, "new": 2}} if changed else {},
+        }
+
+    old, new = days(stamped)
+    out, settings = suggest(run, old, [*new, old[0] | {name: "gone"}])
+    assert settings["DEDUP_FIELDS"] == ["url"]
+    assert "DEDUP_WATCH" not in out
+    assert f"stamps: {name}, hash, changes." in out
+    assert "15 are in both" in out
+
+
+def test_a_status_of_the_site_is_offered_to_watch(run):
+    def with_status(item, day):
+        return item | {"status": "sold" if day == 2 and item["id"] % 3 == 0 else "new"}
+
+    out, _ = suggest(run, *days(with_status))
+    assert '# DEDUP_WATCH = ["status"]' in out
+
+
+@pytest.mark.parametrize("prices", [3, 10, 30])
+@pytest.mark.parametrize("name", ["url", "page"])
+@pytest.mark.parametrize("shared", [0, 1, 5, 30])
+def test_a_price_is_never_the_key(run, prices, name, shared):
+    for feed, first in (("old.jl", 0), ("new.jl", 30 - shared)):
+        numbers = range(first, first + 30)
+        save(feed, [{name: f"https://a.example/{n}", "price": n % prices + 0.5} for n in numbers])
+    result = run("suggest old.jl new.jl", 0 if shared else 1)
+    assert (f'DEDUP_FIELDS = ["{name}"]' in result.out) == bool(shared)

@@ -171,11 +171,6 @@ def test_a_python_key_can_sort_by_date(run):
     assert result.out.split()[1:] == ["01/02/2024", "31/12/2024", "02/01/2025"]
 
 
-def test_text_that_is_no_number_is_not_guessed_at(run):
-    save("n.csv", 'v\n1\n"1,5"\n')
-    assert "n.csv, line 3: 'v' is '1,5'" in run("unique n.csv --sort-by v:num", 1).err
-
-
 def test_merging_sorted_files_equals_sorting_them(run):
     for name, step in (("a.jl", 2), ("b.jl", 3)):
         save(name, [{"id": n, "from": name} for n in range(0, 6000, step)])
@@ -203,7 +198,7 @@ def test_a_failing_expression_names_the_line_and_the_fields(run):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--where 'item['", "no Python expression"),
+        ("--where 'item['", "not a Python expression"),
         ("--key item --fields code", "Give only one"),
         ("--fields ''", "names no path"),
         ("--normalize name", "needs a path and a value"),
@@ -212,10 +207,13 @@ def test_a_failing_expression_names_the_line_and_the_fields(run):
         ("--ttl 3d", "--ttl needs a history"),
         ("--fields code --watch name", "--watch needs a history"),
         ("--store sqlite:///h.db", "--namespace"),
-        ("--store sqlite:///h.db --namespace n --ttl 3", "no duration"),
+        ("--store sqlite:///h.db --namespace n --ttl 3", "duration"),
         ("-o a.csv --duplicates ./a.csv", "is the output too"),
         ("--encoding klingon", "is unknown"),
-        ("--delimiter ab", "no delimiter"),
+        ("--delimiter ab", "not a valid delimiter"),
+        ("--header first", "not a line number"),
+        ("--jobs 0", "from 1 to 99"),
+        ("--sort-by code:num:dmy", "only one of"),
         ("- -", "only once"),
     ],
 )

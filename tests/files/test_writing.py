@@ -1,7 +1,9 @@
 import gzip
+import lzma
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,11 @@ def test_the_name_of_the_target_asks_for_compression(run):
     save("a.csv", "n\n1\n1\n")
     run("unique a.csv -o a.csv.gz")
     assert gzip.decompress(Path("a.csv.gz").read_bytes()) == b"n\n1\n"
+    run("unique a.csv -o a.csv.XZ")
+    assert lzma.decompress(Path("a.csv.XZ").read_bytes()) == b"n\n1\n"
+    run("unique a.csv -o a.csv.zst")
+    assert Path("a.csv.zst").read_bytes().startswith(b"\x28\xb5")
+    assert run("unique a.csv.zst").out == "n\n1\n"
 
 
 def test_a_target_named_for_another_format_gets_a_warning(run):
@@ -102,3 +109,22 @@ def test_the_commands_start_without_scrapy(run):
     lines = ["unique a.jl --normalize url=url", "mark a.jl --similar url=90"]
     lines += ["diff a.jl a.jl", "suggest a.jl a.jl"]
     subprocess.run([sys.executable, "-c", code, *lines], check=True, capture_output=True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a terminal")
+def test_records_cannot_steer_a_terminal_but_reach_a_file_unchanged(run):
+    content = "id\tname\n1\t\x1b[2J=1+1\n"
+    save("a.tsv", content)
+    screen, terminal = os.openpty()
+    subprocess.run([*PROGRAM, "unique", "a.tsv"], stdout=terminal, check=True)
+    shown = b""
+    while shown.count(b"\n") < 2:
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"1\t\\x1b[2J=1+1" in shown
+    assert run("unique a.tsv").out == content
+
+
+def test_the_version_is_shown(run):
+    assert run("--version").out == f"scrapy-dedup {version('scrapy-dedup')}\n"

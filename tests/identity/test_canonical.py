@@ -105,26 +105,25 @@ def test_a_value_has_the_same_bytes_beside_a_rare_one(value):
 RULES = [
     *(Rule(fields=fields) for fields in ([], ["a"], ["a", "a.b"], ["a", "*"])),
     Rule(exclude=["a"]),
+    Rule(fields=["b", "a"]),
     Rule(key=len),
     Rule(fields=["a"], watch=["a.b"]),
     Rule(fields=["a"], normalize={"*": "casefold"}),
 ]
 
 
-def test_the_short_cut_for_flat_records_agrees_with_the_rule():
+def test_identifying_in_bulk_agrees_with_the_rule():
     values = ["X", " ", " N/A", "\ud800", 0, 7, 2**70, 1.0, True, None, [], {"b": 1}]
     records = [
         dict(zip(names, row, strict=True))
         for names in (["a"], ["b"], ["a", "a.b"], ["a.b", "a"], ["a", "*"])
         for row in product(values, repeat=len(names))
     ]
-    taken = set()
     for rule, record in product(RULES, records):
         for batch in ([record], [{"a": "X"}, record]):
-            if (identities := rule.identify_flat(batch)) is not None:
-                assert [(each, None) for each in identities] == list(map(rule.identify, batch))
-                taken.add(rule)
-    assert taken == set(RULES[:3])
+            identities, gaps = zip(*map(rule.identify, batch), strict=True)
+            incomplete = [index for index, gap in enumerate(gaps) if gap]
+            assert rule.identify_all(batch) == (list(identities), incomplete)
 
 
 @seeded
@@ -149,3 +148,16 @@ def test_the_fingerprint_set_behaves_as_a_set_while_it_grows(monkeypatch):
             assert packed.add(fingerprint + b"a digest") == (fingerprint not in plain)
             plain.add(fingerprint)
     assert len(packed) == len(plain)
+
+
+def test_the_bulk_methods_of_the_fingerprint_set_agree_with_add(monkeypatch):
+    monkeypatch.setattr(fingerprints, "_START", 4)
+    random = Random(1)
+    bulk = FingerprintSet()
+    single = FingerprintSet()
+    pool = [random.randbytes(16) for _ in range(5000)]
+    for size in range(150):
+        batch = [each + b"a digest" * (size % 2) for each in random.choices(pool, k=size)]
+        assert bulk.add_all(batch) == list(map(single.add, batch))
+    assert len(bulk) == len(single)
+    assert bulk.has_all(pool) == [not bulk.add(each) for each in pool]

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
+from itertools import product, takewhile
 from typing import Any, NamedTuple
 
 from scrapy_dedup.files import scratch
@@ -114,10 +114,13 @@ def _closest_pairs(
 ) -> Iterator[tuple[_Stored, _Stored]]:
     """Pair as many records as the shorter side has, those that differ least first."""
 
-    def distance(pair: tuple[_Stored, _Stored]) -> tuple[int, int]:
+    def distance(pair: tuple[_Stored, _Stored]) -> tuple[int, int, int]:
         old, new = (stored.item for stored in pair)
         differing = list(_unequal(rule.whole(old), rule.whole(new), ""))
-        return len(differing), len(changed_paths(rule, old, new))
+        # What tells records apart, such as a size, is not watched, and tends to come first.
+        unwatched = [path for path in differing if not paths.is_within(path, rule.watch)]
+        alike = takewhile(lambda name: old.get(name) == new[name], new)
+        return len(unwatched), len(differing), -len(list(alike))
 
     if len(olds) * len(news) > _MOST_PAIRS:
         yield from zip(olds, news, strict=False)

@@ -1,5 +1,6 @@
 """The pieces in which a file is read, and what a reader makes of one."""
 
+import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -25,10 +26,11 @@ class Block:
     @cached_property
     def lines(self) -> list[bytes]:
         """The lines that are complete, with their endings."""
-        if b"\r" not in self.data and b"\n" not in self.data:
-            return []
-        lines = self.data.splitlines(keepends=True)
-        if not lines[-1].endswith((b"\n", b"\r")):
+        if b"\r" in self.data:
+            lines = self.data.splitlines(keepends=True)
+        else:
+            lines = io.BytesIO(self.data).readlines()  # the same, but quicker
+        if lines and not lines[-1].endswith((b"\n", b"\r")):
             lines.pop()
         return lines
 

@@ -56,8 +56,9 @@ class CsvReader(Reader):
         section = self._section(state)
         told = self._options.header_lines or ()
         has_told_header = any(0 <= line - block.line < len(block.lines) for line in told)
-        if not has_told_header and section.add_regular(block):
-            return [section.batch()], Ending(section.state, Block(b"", block.line))
+        batch = None if has_told_header else section.regular_batch(block)
+        if batch:
+            return [batch], Ending(section.state, Block(b"", block.line))
 
         split = self._start.dialect.split(block.lines)
         header_lines: list[int] = []

@@ -1,14 +1,14 @@
 """The rows under one header, fitted to the columns of the table."""
 
-from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from scrapy_dedup.files.reading.blocks import BOM, Block
 from scrapy_dedup.files.reading.csv_cells import could_be_header, filled, fold
-from scrapy_dedup.files.reading.csv_dialect import Dialect, Grid, Row
+from scrapy_dedup.files.reading.csv_columns import pick_columns
+from scrapy_dedup.files.reading.csv_dialect import Dialect, Row
 from scrapy_dedup.files.reading.csv_table import Columns, Table, items_of
-from scrapy_dedup.files.records import Batch, InputError, Records, error_at
+from scrapy_dedup.files.records import Batch, InputError, Item, Names, Records, error_at
 
 _CELLS_PROBED = 2
 """A row of the usual width can be a header only if one of its first cells is a known name."""
@@ -38,28 +38,26 @@ class Section:
         self._names = set(map(fold, [*state.header, *columns])) - {""}
         self._spellings = _spellings(state.header, columns)
         self._lines: list[int] = []
-        self._line_range: Sequence[int] = ()
         self._texts: list[bytes] = []
-        self._grid = Grid([], len(columns))
+        self._rows: list[Row] = []
 
-    def add_regular(self, block: Block) -> bool:
-        """Take a whole block if each line is a plain record, and say whether that was so."""
-        if not self._in_place or self.width != len(self.state.columns):
-            return False
-        grid = self._dialect.split_regular(block, self.width)
-        if grid is None:
-            return False
-        for position in range(min(self.width, _CELLS_PROBED)):
-            if not self._spellings.isdisjoint(map(str.casefold, grid.column(position))):
-                return False
-        if not all(map(str.strip, grid.column(0))):
-            rows = (row[: self.width] for row in grid.rows())
-            if not all(any(map(str.strip, row)) for row in rows):
-                return False
-        self._line_range = range(block.line, block.line + len(grid))
-        self._texts = block.lines
-        self._grid = grid
-        return True
+    def regular_batch(self, block: Block) -> Batch | None:
+        """A whole block as a batch, if each line is a plain record that needs no closer look."""
+        columns = self.state.columns
+        if not self._in_place or self.width != len(columns):
+            return None
+        probed = range(min(self.width, _CELLS_PROBED))
+        asked_for = [columns.index(name) for name in self._table.asked_for if name in columns]
+        picked = pick_columns(block, self._dialect, self.width, [*probed, *asked_for])
+        if picked is None:
+            return None
+        if any(self._has_name(picked[position]) for position in probed):
+            return None
+        if not any(all(map(str.strip, cells)) for cells in picked.values()):
+            return None  # a row may be blank
+        lines = range(block.line, block.line + len(block.lines))
+        records = Records(self._name, lines, block.lines, self.width)
+        return Batch(records, partial(self._regular_items, block, picked))
 
     def has_known_name(self, row: Row) -> bool:
         """A quick test that a header passes, and few records do."""
@@ -100,12 +98,33 @@ class Section:
             text = body + self._dialect.delimiter.encode() * missing + text[len(body) :]
         self._lines.append(line)
         self._texts.append(text)
-        self._grid.cells.extend(row)
+        self._rows.append(row)
 
     def batch(self) -> Batch:
+        """The records that were added."""
         columns = self.state.columns
-        records = Records(self._name, self._line_range or self._lines, self._texts, len(columns))
-        return Batch(records, partial(items_of, columns, self._grid))
+        records = Records(self._name, self._lines, self._texts, len(columns))
+        return Batch(records, lambda names: items_of(columns, self._rows))
+
+    def _has_name(self, cells: list[str]) -> bool:
+        if min(map(len, cells)) > max(map(len, self._spellings), default=0):
+            return False
+        return not self._spellings.isdisjoint(map(str.casefold, cells))
+
+    def _regular_items(
+        self, block: Block, picked: dict[int, list[str]], names: Names
+    ) -> list[Item]:
+        columns = self.state.columns
+        positions = [columns.index(name) for name in names or () if name in columns]
+        if names is None or not picked.keys() >= set(positions):
+            return items_of(columns, self._dialect.split(block.lines).rows)
+        if len(positions) == 1:
+            name = columns[positions[0]]
+            return [{name: cell} for cell in picked[positions[0]]]
+        if not positions:
+            return [{} for _ in block.lines]
+        rows = zip(*(picked[position] for position in positions), strict=True)
+        return items_of([columns[position] for position in positions], rows)
 
     def _too_many_cells(self, line: int, row: Row) -> InputError:
         problem = f"{len(row)} cells under a header of {self.width}. "

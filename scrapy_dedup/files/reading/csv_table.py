@@ -1,13 +1,13 @@
 """The columns of all CSV inputs together, laid out as in the first."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 from scrapy_dedup.files.reading.csv_cells import clean, fold
-from scrapy_dedup.files.reading.csv_dialect import Grid
+from scrapy_dedup.files.reading.csv_dialect import Row
 from scrapy_dedup.files.reading.csv_start import Start
-from scrapy_dedup.files.records import Item, Names
+from scrapy_dedup.files.records import Item
 
 Columns = tuple[str, ...]
 
@@ -20,7 +20,7 @@ class Table:
         self.newline = start.newline
         self.has_header = start.has_header
         self._start = start
-        self._asked_for = asked_for
+        self.asked_for = asked_for
         self.columns, _ = self.place(start.header, ())
 
     def place(self, header: Sequence[str], columns: Columns) -> tuple[Columns, list[int]]:
@@ -61,23 +61,13 @@ class Table:
     def _respell(self, names: list[str]) -> list[str]:
         """Give a column the name that was asked for, if it alone has that in another case."""
         copies = Counter(map(fold, names))
-        spellings = {fold(name): name for name in self._asked_for if copies[fold(name)] == 1}
+        spellings = {fold(name): name for name in self.asked_for if copies[fold(name)] == 1}
         return [spellings.get(fold(name), name) for name in names]
 
 
-def items_of(columns: Columns, grid: Grid, names: Names = None) -> list[Item]:
-    """Each row as a dict: of all its cells, or of those in `names`."""
-    if names is None:
-        return list(map(dict, map(zip, repeat(columns), grid.rows())))
-    picked = {name: grid.column(columns.index(name)) for name in names if name in columns}
-    if not picked:
-        return [{} for _ in range(len(grid))]
-    name, cells = picked.popitem()
-    items = [{name: cell} for cell in cells]
-    for name, cells in picked.items():
-        for item, cell in zip(items, cells, strict=True):
-            item[name] = cell
-    return items
+def items_of(columns: Sequence[str], rows: Iterable[Row]) -> list[Item]:
+    """Each row as a dict."""
+    return list(map(dict, map(zip, repeat(columns), rows)))
 
 
 def _distinct_names(header: Sequence[str]) -> list[str]:

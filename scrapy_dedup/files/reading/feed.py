@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from scrapy_dedup.errors import ConfigError, closest
 from scrapy_dedup.files.reading.blocks import BlankReader, Reader, line_ending
-from scrapy_dedup.files.reading.csv_dialect import Grid
 from scrapy_dedup.files.reading.csv_reader import CsvReader
 from scrapy_dedup.files.reading.csv_start import CsvOptions, Start, find_start
 from scrapy_dedup.files.reading.csv_table import Table, items_of
@@ -104,11 +103,10 @@ class Feed:
         """The items of records that this feed has given out as text."""
         if not self.table:
             return parse_records("", range(len(texts)), texts)
-        grid = Grid([], len(self.table.columns))
-        for row in self.table.dialect.split(texts).rows:
-            grid.cells.extend(row)
-            grid.cells.extend([""] * (grid.stride - len(row)))
-        return items_of(self.table.columns, grid)
+        columns = self.table.columns
+        rows = self.table.dialect.split(texts).rows
+        # A record from before a column was added lacks it.
+        return items_of(columns, ([*row, *[""] * (len(columns) - len(row))] for row in rows))
 
     def _examine(self, source: Source) -> Reader:
         head = source.head()

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -16,10 +17,11 @@ from typing import Generic, Self, TypeVar
 
 _MOST_CORES = 4
 """More workers would only wait for the process that feeds them."""
-_QUEUED = 3
+_QUEUED = 4
 """The tasks that a worker is given in advance, so that it never waits for the next."""
-_WINDOW = 6
+_WINDOW = 8
 """The tasks that are read ahead, for each worker."""
+_PIPE_BYTES = 1 << 20
 _Task = TypeVar("_Task")
 _Answer = TypeVar("_Answer")
 
@@ -107,7 +109,7 @@ class Workers(Generic[_Task, _Answer]):
             self._unstarted -= 1
             context = multiprocessing.get_context("fork")
             with suppress(OSError):  # the system has no room for another process
-                ours, theirs = context.Pipe()
+                ours, theirs = _open_pipe()
                 process = context.Process(target=self._serve, args=(ours, theirs), daemon=True)
                 process.start()
                 theirs.close()
@@ -130,6 +132,16 @@ class Workers(Generic[_Task, _Answer]):
                     pipe.send(self._function(task))
                 except Exception:
                     pipe.send(None)
+
+
+def _open_pipe() -> tuple[Connection, Connection]:
+    """Like `multiprocessing.Pipe`, but with room for the queued tasks, so that sending is quick."""
+    ends = []
+    for end in socket.socketpair():
+        end.setblocking(True)
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _PIPE_BYTES)
+        ends.append(Connection(end.detach()))
+    return ends[0], ends[1]
 
 
 def _take_tasks(pipe: Connection, tasks: SimpleQueue[_Task]) -> None:

@@ -15,13 +15,17 @@ from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.placeholders import is_placeholder
 
 _LONGEST = 64
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MONTH = r"""(
+    jan(uary)? | feb(ruary)? | mar(ch)? | apr(il)? | may | june? | july? | aug(ust)?
+    | sep(t|tember)? | oct(ober)? | nov(ember)? | dec(ember)?
+) \.?"""
+_TIME = r"(\d{1,2}(:\d\d){1,2} (\ ?[ap]m)? ,?\ )?"
 _DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
 _WEEKDAY = r"([a-z]{3,9}\.?,?\ )?"
 _DAY_AND_MONTH = r"(?P<a>\d{1,2}) (?P<mark>[-/.])\ ? (?P<b>\d{1,2}) (?P=mark)\ ? (\d{4}|\d\d)"
 _DATE = re.compile(
     rf"""
-    {_WEEKDAY} (
+    {_TIME} {_WEEKDAY} (
         {_DAY_AND_MONTH}
         | \d{{4}} [-/.年]\ ? \d{{1,2}} ([-/.月]\ ? \d{{1,2}} 日?)
         | \d{{1,2}} / \d{{4}}
@@ -32,6 +36,8 @@ _DATE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+"""Text that is meant as a date. dateutil alone would also read "12" and "1.5" as dates."""
+_CJK_MARKS = str.maketrans("年月", "--", "日")
 _NO_YEAR = dt.datetime(4, 1, 1)
 _ZONE_HOURS = {
     "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
@@ -160,9 +166,7 @@ def _parse(text: str) -> dt.datetime:
 
     from dateutil import parser  # slow to import, and most feeds have ISO dates
 
-    moment = parser.parse(
-        re.sub("[年月]", "-", text).replace("日", ""), default=_NO_YEAR, tzinfos=_zone
-    )
+    moment = parser.parse(text.translate(_CJK_MARKS), default=_NO_YEAR, tzinfos=_zone)
     if moment.year == _NO_YEAR.year:
         raise ValueError("the year is missing")
     return moment

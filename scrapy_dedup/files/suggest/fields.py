@@ -40,6 +40,7 @@ class Field:
         self.weight = 1 - sum((count / len(values)) ** 2 for count in counts)
         """How seldom two records agree here by chance."""
         self.promise = id_likeness(path)
+        self.is_identifier = bool(self.promise) or self.holds_urls
 
     def _find_steps(self, split: int) -> None:
         values = self.values

@@ -93,14 +93,21 @@ class Pairing:
 
 
 def best_pairing(fields: Sequence[Field], split: int) -> Pairing | None:
-    """Start from the best field, add others while that tells more records apart, then prune.
-
-    None if even the best pairs records only by chance.
-    """
+    """The best key, or None if even that pairs records only by chance."""
     usable = [field for field in fields if field.codes.count(0) <= (1 - _CLOSE) * len(field.codes)]
-    best = _choose([Pairing((field,), fields, split) for field in usable])
-    if best is None:
-        return None
+    singles = [Pairing((field,), fields, split) for field in usable]
+    # Chance can pair more records than an identifier does, if the feeds share few items.
+    identifiers = [pairing for pairing in singles if pairing.key[0].is_identifier]
+    for start in (_choose(singles), _choose(identifiers)):
+        if start:
+            best = _refine(start, usable, fields, split)
+            if not _is_chance(best, fields):
+                return best
+    return None
+
+
+def _refine(best: Pairing, usable: list[Field], fields: Sequence[Field], split: int) -> Pairing:
+    """Add fields to a key while that tells more records apart, then drop any that are spare."""
     while best.merged and len(best.key) < _MOST_KEY_FIELDS:
         others = [field for field in usable if field not in best.key]
         wider = [Pairing((*best.key, field), fields, split) for field in others]
@@ -112,7 +119,7 @@ def best_pairing(fields: Sequence[Field], split: int) -> Pairing | None:
         fewer = Pairing(tuple(field for field in best.key if field is not spare), fields, split)
         if fewer.merged <= best.merged and fewer.score >= best.score:
             best = fewer
-    return None if _is_chance(best, fields) else best
+    return best
 
 
 def _choose(pairings: list[Pairing], to_beat: Pairing | None = None) -> Pairing | None:
@@ -133,10 +140,10 @@ def _choose(pairings: list[Pairing], to_beat: Pairing | None = None) -> Pairing 
 
 def _is_chance(pairing: Pairing, fields: Sequence[Field]) -> bool:
     """Whether the key, like a price, a category or a position, pairs records that are strangers."""
-    if any(field.promise or field.holds_urls for field in pairing.key):
+    if any(field.is_identifier for field in pairing.key):
         return False
     others = [field for field in fields if field not in pairing.key and field.weight > 0.5]
-    identifiers = [field for field in others if field.promise or field.holds_urls]
+    identifiers = [field for field in others if field.is_identifier]
     too_many = _MOST_MERGED * len(fields[0].codes)
     if pairing.merged > too_many:
         return True
