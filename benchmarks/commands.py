@@ -5,7 +5,7 @@ import sysconfig
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.files import run_python, write_feed
+from benchmarks.files import run_python, write_feed, write_shapes
 
 PROGRAM = Path(sysconfig.get_path("scripts"), "scrapy-dedup")
 EXAMPLE = Path(__file__).parents[1] / "example_project"
@@ -20,6 +20,12 @@ FILE_COMMANDS = [
     "mark feed.csv --fields company --similar title=90",
     "diff feed.jsonl feed.jsonl --fields url",
     "suggest feed.jsonl feed.jsonl",
+    "unique wide.csv --fields url",
+    "diff wide.csv wide.csv --fields url",
+    "suggest wide.csv wide.csv",
+    "unique nested.jsonl",
+    "diff nested.jsonl nested.jsonl --fields url",
+    "unique long.csv --fields url",
 ]
 HISTORY_COMMANDS = [
     "remember feed.jsonl --fields url {history}",
@@ -48,6 +54,7 @@ def measure(redis_url, sizes):
             shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
             for name in ("feed.csv", "feed.jsonl"):
                 write_feed(Path(folder, name), size)
+            write_shapes(Path(folder), size)
             for title, command in commands.items():
                 rows[title][size] = run_python(PROGRAM, *command.split(), folder=folder)
     return rows

@@ -85,16 +85,41 @@ def measure(rows: int, rounds: int) -> dict[str, dict[str, list[float]]]:
 
 def write_feed(path: Path, rows: int) -> list[int]:
     """Write made-up listings, a fifth of them repeats, and return the positions of the firsts."""
+    _write(path, _listings(rows))
     firsts: dict[str, int] = {}
+    for position, item in enumerate(_listings(rows)):
+        firsts.setdefault(item[KEY], position)
+    return list(firsts.values())
+
+
+def write_shapes(folder: Path, rows: int) -> None:
+    """Write wide, nested and long-text feeds, each about as large as one of `rows` listings."""
+
+    def wide(item: dict) -> dict:
+        return item | {f"feature_{n}": item["position"] * n % 997 for n in range(200)}
+
+    def nested(item: dict) -> dict:
+        offers = [{"price": item["salary"] / n, "tags": item["title"].split()} for n in (3, 7, 8)]
+        return item | {"seller": {"name": item["company"], "offers": offers}}
+
+    def long(item: dict) -> dict:
+        return item | {"text": f'{item["title"]}, "{item["company"]}"\n' * 200}
+
+    _write(folder / "wide.csv", map(wide, _listings(rows // 10)))
+    _write(folder / "nested.jsonl", map(nested, _listings(rows // 3)))
+    _write(folder / "long.csv", map(long, _listings(rows // 100)))
+
+
+def _write(path: Path, items: Iterator[dict]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
-        for position, item in enumerate(_listings(rows)):
-            firsts.setdefault(item[KEY], position)
+        for position, item in enumerate(items):
             if path.suffix == ".jsonl":
                 file.write(json.dumps(item) + "\n")
-            else:
-                table.writerows([item, item.values()] if position == 0 else [item.values()])
-    return list(firsts.values())
+                continue
+            if position == 0:
+                table.writerow(item)
+            table.writerow(item.values())
 
 
 def _listings(rows: int) -> Iterator[dict]:

@@ -1,11 +1,11 @@
 """Drop the duplicates of a feed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from itertools import compress
 from operator import not_
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from scrapy_dedup.files import scratch
 from scrapy_dedup.files.reading.feed import Progress
@@ -15,13 +15,17 @@ from scrapy_dedup.files.sorting.streams import Identified, merged, sorted_on_dis
 from scrapy_dedup.files.writing import open_records
 from scrapy_dedup.identity.fingerprints import FingerprintSet
 
-if TYPE_CHECKING:
-    from scrapy_dedup import Deduplicator
-
 _Take = Callable[[Sequence[bytes]], list[bool]]
 """Says which identities are new, and from then on knows them."""
 _Verdicts = tuple[list[bytes], list[bool]]
 """Records, and whether each one is kept."""
+
+
+class History(Protocol):
+    """What earlier calls have delivered. A `Deduplicator` is one, within its `with` block."""
+
+    def take(self, identities: Sequence[bytes]) -> list[bool]:
+        """Which identities are new or changed. Those count as delivered."""
 
 
 @dataclass
@@ -34,7 +38,7 @@ class Counts:
 
 def unique(
     scan: Scan,
-    history: "Deduplicator | None" = None,
+    history: AbstractContextManager[History] | None = None,
     *,
     output: str | None = None,
     duplicates: str | None = None,

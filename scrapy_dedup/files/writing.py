@@ -96,7 +96,7 @@ class _RecordWriter:
 @contextmanager
 def _open_output(path: str | None, encoding: str) -> Iterator[_Write]:
     """A function that takes UTF-8 text, and writes it in `encoding`."""
-    encode = codecs.getincrementalencoder(encoding)().encode
+    encode = codecs.getincrementalencoder(encoding)("backslashreplace").encode
 
     def write(data: bytes) -> None:
         if on_terminal:

@@ -92,7 +92,13 @@ def test_dates_that_cannot_be_ordered_are_named(run, texts, options, words):
 
 
 @pytest.mark.parametrize(
-    "texts", [["1/2/2026", "Alpha", "Beta"], ["Mark 10", "Mark 9", "Martin 1"], ["10", "9"]]
+    "texts",
+    [
+        ["1/2/2026", "Alpha", "Beta"],
+        ["Mark 10", "Mark 9", "Martin 1"],
+        ["10", "9"],
+        ["10.1.10.5", "9.2.11.7"],
+    ],
 )
 def test_other_text_sorts_as_text(run, texts):
     assert in_order(run, texts) == texts

@@ -152,9 +152,23 @@ def test_stray_quotes_do_not_swallow_rows(run, delimiter, rows):
     [
         ('id,address\n1,"Main Street\nOslo, Norway"\n', ""),
         ('id\ttext\n1\t"one\ntwo"\n', ""),
+        ('id\ttext\n1\t"one\n\ttwo"\n', ""),
+        ('id\ttext\tn\n1\t"one\ntwo"\t5\n', ""),
         ('text\n"one\ntwo\nthree"\n', ""),
         ('id\ttext\n1\t"one\ntwo\tthree"\n', "--quoting standard"),
     ],
 )
 def test_a_quoted_cell_may_span_lines(read, content, flags):
     assert len(read(content, flags)) == 1
+
+
+def test_stray_quotes_are_noticed_among_short_rows(run):
+    save("a.tsv", 'id\tname\tnote\n1\t"Best buy\n2\tLamp\tb\n3\tScreen 24"\n')
+    assert "--quoting none" in run("unique a.tsv", 1).err
+
+
+@pytest.mark.parametrize("last", ["4", '24"'])
+def test_a_stray_quote_in_the_header_does_not_swallow_rows(run, last):
+    save("a.csv", f'name,"size\nlamp,2\nscreen,{last}\n')
+    assert "--quoting none" in run("unique a.csv", 1).err
+    assert "2 records" in run("unique a.csv --quoting none").err

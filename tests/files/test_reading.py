@@ -178,7 +178,9 @@ def test_csv_and_json_do_not_mix(run):
     assert "a.csv is CSV and b.jl is JSONL" in run("unique a.csv b.jl", 1).err
 
 
-@pytest.mark.parametrize(("content", "out"), [("", ""), ("[]", "[\n]\n"), ("a,b\n", "a,b\n")])
+@pytest.mark.parametrize(
+    ("content", "out"), [("", ""), (";;\n;;\n", ""), ("[]", "[\n]\n"), ("a,b\n", "a,b\n")]
+)
 def test_a_feed_may_be_empty(run, content, out):
     save("feed", content)
     assert run("unique feed --fields a").out == out

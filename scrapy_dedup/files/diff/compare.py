@@ -1,6 +1,7 @@
 """Pair the records that may differ by their key, and compare them path by path."""
 
 import logging
+import pickle
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ from scrapy_dedup.files.diff.versions import store_differing
 from scrapy_dedup.files.reading.feed import Feed
 from scrapy_dedup.files.records import Item
 from scrapy_dedup.files.scan import Scan
-from scrapy_dedup.files.sorting.keys import sortable
 from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.canonical import encode
 from scrapy_dedup.identity.rule import Rule
@@ -81,7 +81,7 @@ def _pair_within_shared_keys(database: sqlite3.Connection, feed: Feed, rule: Rul
         items = feed.parse([text for _, text in rows])
         stored = [_Stored(rowid, item) for (rowid, _), item in zip(rows, items, strict=True)]
         # Sorted by content, so that the order of the files does not matter.
-        return sorted(stored, key=lambda each: sortable(rule.whole(each.item)))
+        return sorted(stored, key=lambda each: encode(rule.whole(each.item)))
 
     def rename(side: str, stored: _Stored, key: bytes) -> None:
         database.execute(f"UPDATE {side} SET key = ? WHERE rowid = ?", [key, stored.rowid])
@@ -146,7 +146,14 @@ def _unequal(old: Any, new: Any, prefix: str) -> Iterator[str]:
         for name in new | old:
             before = old.get(name)
             after = new.get(name)
-            if type(before) not in (str, int) or type(after) is not type(before) or before != after:
+            if not _is_identical(before, after):
                 yield from _unequal(before, after, f"{prefix}{name}.")
     elif encode(old) != encode(new):
         yield prefix[:-1]
+
+
+def _is_identical(old: Any, new: Any) -> bool:
+    """A quick test that most unchanged values pass. Python's == alone takes 1 for True."""
+    if old != new:
+        return False
+    return isinstance(old, str) or pickle.dumps(old) == pickle.dumps(new)

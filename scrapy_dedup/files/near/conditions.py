@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 SLACK = 1e-6
 """Keeps a score that is exactly the threshold from failing it through rounding."""
 _BUCKETS = 128
+_SHORT = 200
 _SAMPLE = 2_000
 _MOST_BITS = 1024
 _SKETCHED_AT_ONCE = 2_000
@@ -68,6 +69,8 @@ class Similarity:
         self._score = score
         lengths = np.array(list(map(len, distinct)))
         self._usual_length = float(np.mean(lengths))
+        self.is_short = self._usual_length <= _SHORT
+        """Whether rapidfuzz can score many of the texts in one step."""
         self._sketches = _sketch(distinct)
         # A pair may differ by 100 - score percent of its two lengths, so it must share the sum
         # of two of these. The margin is for float32.

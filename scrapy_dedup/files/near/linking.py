@@ -12,7 +12,7 @@ MOST_ROWS = 512
 MOST_COLUMNS = 2048
 """Pairs are looked at in blocks of about this many rows and columns."""
 _DENSE = 0.05
-"""Above this share of possible pairs, scoring a whole block is quicker than scoring each."""
+"""Above this share of possible pairs, a whole block of short texts is quicker to score."""
 
 
 class Linker:
@@ -65,7 +65,7 @@ class Linker:
         unscored = list(self._similarities)
         if unscored:
             mask = unscored[0].possible(rows, columns)
-            if np.count_nonzero(mask) > _DENSE * mask.size:
+            if unscored[0].is_short and np.count_nonzero(mask) > _DENSE * mask.size:
                 mask = unscored.pop(0).reached_in_block(rows, columns)
         else:
             mask = self._axes[0].near(rows[:, None], columns)

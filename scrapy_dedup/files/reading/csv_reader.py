@@ -65,12 +65,7 @@ class CsvReader(Reader):
         sections = self._row_by_row(block, split, section, header_lines)
         rest = block.after(split.ends[-1] if split.ends else 0)
         if split.problem and (block.last or not split.in_quotes):
-            raise error_at(
-                self.name,
-                rest.line,
-                f"broken CSV ({split.problem}). Close the quotes, and double any within a cell. "
-                + csv_quotes.REMEDY,
-            )
+            raise csv_quotes.broken_quotes(self.name, rest.line, split.problem)
         batches = [section.batch() for section in sections]
         return batches, Ending(sections[-1].state, rest, header_lines)
 
@@ -114,13 +109,7 @@ class CsvReader(Reader):
         if self._options.quoting:
             return
         if csv_quotes.swallows_rows(lines, block.lines, self._start.dialect, width):
-            raise error_at(
-                self.name,
-                line,
-                f"a quote here is closed on line {line + len(lines) - 1}, which joins cells that "
-                f"fit the header on their own. {csv_quotes.REMEDY} If it does, add "
-                "--quoting standard.",
-            )
+            raise csv_quotes.stray_quotes(self.name, line, lines)
 
     def _is_header(self, line: int, row: Row, section: Section, found: list[int]) -> bool:
         """Whether `row` starts an appended run. A row that looks like it is added to `found`."""

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from scrapy_dedup.files.reading import csv_cells
+from scrapy_dedup.files.reading import csv_cells, csv_quotes
 from scrapy_dedup.files.reading.blocks import line_ending
 from scrapy_dedup.files.reading.csv_cells import filled, fold
 from scrapy_dedup.files.reading.csv_dialect import Dialect, Row
@@ -105,19 +105,21 @@ def find_start(name: str, head: bytes, options: CsvOptions, prefer_tab: bool) ->
         for delimiter in delimiters
     ]
     found = [reading for reading in readings if reading]
-    if options.header_lines and not (found and found[0].header.first == skipped + 1):
+    if options.header_lines and not all(_starts_at(each, skipped + 1) for each in readings):
         raise error_at(name, skipped + 1, "there is no header on this line. Check --header.")
-    if not found:
+    if len(found) < len(readings):  # under one delimiter, all rows are blank
         return None
 
     reading = _choose(name, found, prefer_tab)
     header = reading.header
     newline = line_ending(lines[header.last - 1])
-    if options.header_lines is None:
-        _check_header(name, reading, options)
-    elif not options.header_lines:
+    if options.header_lines is not None and not options.header_lines:
         width = max(len(row.cells) for row in reading.rows)
         return Start(reading.dialect, ("",) * width, lines[:skipped], newline, has_header=False)
+    record = lines[header.first - 1 : header.last]
+    csv_quotes.check_header(name, header.first, record, reading.dialect, options.quoting)
+    if options.header_lines is None:
+        _check_header(name, reading, options)
     return Start(reading.dialect, header.cells, lines[: header.last], newline, has_header=True)
 
 
@@ -141,6 +143,10 @@ def _read(
     if not dialect.spaced and len(header) > 1 and header[1].startswith(" "):
         return _read(lines, skipped, replace(dialect, spaced=True), options)
     return _Reading(dialect, rows, titles)
+
+
+def _starts_at(reading: _Reading | None, line: int) -> bool:
+    return reading is not None and reading.header.first == line
 
 
 def _count_titles(rows: list[_Line]) -> int:

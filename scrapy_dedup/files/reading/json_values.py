@@ -16,6 +16,7 @@ UNREADABLE = (ValueError, RecursionError, ArithmeticError)
 """What Python's parser raises for text that it cannot read."""
 _SAFE_LENGTH = 16
 """A float holds any number of so few characters exactly, unless it has an exponent."""
+_ENCODERS = {escape: json.JSONEncoder(ensure_ascii=escape) for escape in (True, False)}
 _PLAIN_NAME = re.compile(r"[\w .-]+")
 
 
@@ -88,7 +89,7 @@ def to_json(value: Any, *, ensure_ascii: bool = False) -> str:
     if isinstance(value, Decimal):
         return str(value)
     try:
-        return json.dumps(value, ensure_ascii=ensure_ascii)
+        return _ENCODERS[ensure_ascii].encode(value)
     except TypeError:
         if not isinstance(value, dict | list):
             raise

@@ -32,11 +32,12 @@ _DATE = re.compile(
         | {_DAY} (\ of|\ de)? [-/\ ] [^\W\d]{{3,10}} \.?,? (\ de)? [-/\ ] \d{{4}}  # any language
         | (\d{{4}} [-/\ ])? ({_DAY} [-/\ ]?)? {_MONTH} [-/,\ ]* \d{{1,4}} (st|nd|rd|th)?
     )
-    ($ | [T,.\ ])
+    ($ | [T,\ ] | \.(?!\d))
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 """Text that is meant as a date. dateutil alone would also read "12" and "1.5" as dates."""
+_CLOCK = re.compile(r" (?P<time>\d{1,2}(:\d\d){1,2}( ?[AaPp][Mm])?( [A-Z]+| ?[-+][\d:]+)?)$")
 _CJK_MARKS = str.maketrans("年月", "--", "日")
 _NO_YEAR = dt.datetime(4, 1, 1)
 _ZONE_HOURS = {
@@ -164,12 +165,23 @@ def _parse(text: str) -> dt.datetime:
     with suppress(ValueError):
         return dt.datetime.fromisoformat(text)
 
-    from dateutil import parser  # slow to import, and most feeds have ISO dates
-
-    moment = parser.parse(text.translate(_CJK_MARKS), default=_NO_YEAR, tzinfos=_zone)
+    # dateutil is slow, and a feed has far fewer days and times than moments.
+    clock = _CLOCK.search(text)
+    if clock:
+        moment = _parse_part(text[: clock.start()])
+        moment = dt.datetime.combine(moment, _parse_part(clock["time"]).timetz())
+    else:
+        moment = _parse_part(text)
     if moment.year == _NO_YEAR.year:
         raise ValueError("the year is missing")
     return moment
+
+
+@lru_cache(maxsize=1 << 17)
+def _parse_part(text: str) -> dt.datetime:
+    from dateutil import parser  # slow to import, and most feeds have ISO dates
+
+    return parser.parse(text.translate(_CJK_MARKS), default=_NO_YEAR, tzinfos=_zone)
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:

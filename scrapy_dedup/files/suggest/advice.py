@@ -14,7 +14,8 @@ from scrapy_dedup.files.suggest.pairing import VOLATILE, Pairing, best_pairing
 from scrapy_dedup.files.suggest.stamps import find_stamps, without_stamps
 from scrapy_dedup.identity.normalizers import TRACKING
 
-SAMPLE = 20_000
+_MOST_RECORDS = 20_000
+_MOST_VALUES = 1_000_000
 _LONGEST_EXAMPLE = 72
 _PARAMETERS_NAMED = 5
 
@@ -29,11 +30,11 @@ class _Settings:
 def suggest(feed: Feed) -> Iterator[str]:
     """Lines of Python for settings.py: the findings as comments, then the settings."""
     with feed.map(Batch.items, parallel=False) as files:
-        old, new = map(_sample, files)
+        old, old_is_cut = _sample(files[0])
+        new, new_is_cut = _sample(files[1])
     for name, items in (("old", old), ("new", new)):
         if not items:
             raise InputError(f"the {name} feed has no records. Give two full runs.")
-    is_cut = SAMPLE in (len(old), len(new))
     stamps = find_stamps(old + new)
     old = without_stamps(old, stamps)
     new = without_stamps(new, stamps)
@@ -50,8 +51,8 @@ def suggest(feed: Feed) -> Iterator[str]:
         f"# {len(old):,} old and {len(new):,} new records. By {' + '.join(key)}, "
         f"{len(pairing.old):,} are in both."
     )
-    if is_cut:
-        yield f"# Only the first {SAMPLE:,} of each feed were read."
+    if old_is_cut or new_is_cut:
+        yield "# These are only the first records. The rest was not read."
     if stamps:
         yield f"# Left out, as they look like this add-on's own stamps: {', '.join(stamps)}."
     if pairing.merged:
@@ -73,13 +74,17 @@ def suggest(feed: Feed) -> Iterator[str]:
         yield f"# DEDUP_WATCH = {to_json(settings.watch)}"
 
 
-def _sample(batches: Iterator[tuple[Records, list[Item]]]) -> list[Item]:
+def _sample(batches: Iterator[tuple[Records, list[Item]]]) -> tuple[list[Item], bool]:
+    """The first records of a feed, and whether it has more."""
     sample: list[Item] = []
+    values = 0
     for _, items in batches:
-        sample += items
-        if len(sample) >= SAMPLE:
-            break
-    return sample[:SAMPLE]
+        for item in items:
+            if len(sample) == _MOST_RECORDS or values >= _MOST_VALUES:
+                return sample, True
+            sample.append(item)
+            values += len(item)
+    return sample, False
 
 
 def _examine(each: Field, pairing: Pairing, settings: _Settings) -> Iterator[str]:

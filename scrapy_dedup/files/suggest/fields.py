@@ -12,6 +12,7 @@ from scrapy_dedup.identity.canonical import encode
 _STEPS = ("url", "spaces", "nfkc", "casefold", "text", "unordered")
 _URL = re.compile(r"\s*(https?://|/)\S+\s*")
 _MOST_FIELDS = 200
+_ITEMS_FOR_PATHS = 4_000
 _ID_NAMES = [
     re.compile(r"(?i)(url|link|href)$"),
     re.compile(r"[a-z]I[dD]$|(?i:(^|[^a-z])(key|code|ref|slug)$)"),
@@ -70,7 +71,7 @@ def fields_of(old: list[Item], new: list[Item]) -> list[Field]:
     """The commonest paths of two samples."""
     items = old + new
     found: Counter[str] = Counter()
-    for item in items:
+    for item in items[:: len(items) // _ITEMS_FOR_PATHS + 1]:
         found.update(_leaves(item, ""))
     return [
         Field(path, [paths.get(item, path) for item in items], len(old))

@@ -12,28 +12,22 @@ _FINGERPRINT = re.compile(r"[0-9a-f]{32}")
 _CHANGES_AS_TEXT = re.compile(r"""\{\}|\{["'].*["']new["']: .*\}\}""", re.DOTALL)
 
 
-def find_stamps(items: list[Item]) -> dict[str, str]:
-    """The fields in which every value is a stamp, each with its kind.
+def find_stamps(items: list[Item]) -> list[str]:
+    """The fields in which every value is a stamp of one kind.
 
     A feed does not say what its stamps were called, so they are told by their values.
     """
-    tests: dict[str, Callable[[Any], bool]] = {
-        "status": _STATUSES.__contains__,
-        "fingerprint": _is_fingerprint,
-        "changes": _is_changes,
-    }
-    stamps = {}
+    stamps = []
     for name in items[0] | items[-1]:
-        values = [item[name] for item in items if item.get(name) not in (None, "")]
-        for kind, is_stamp in tests.items():
-            if kind == "fingerprint" and id_likeness(name):
-                continue  # a site's own id may be a hash too
-            if values and all(map(is_stamp, values)):
-                stamps[name] = kind
+        tests: list[Callable[[Any], bool]] = [_STATUSES.__contains__, _is_changes]
+        if not id_likeness(name):  # a site's own id may be a hash too
+            tests.append(_is_fingerprint)
+        if any(_holds_only(items, name, test) for test in tests):
+            stamps.append(name)
     return stamps
 
 
-def without_stamps(items: list[Item], stamps: dict[str, str]) -> list[Item]:
+def without_stamps(items: list[Item], stamps: list[str]) -> list[Item]:
     """The items as the spider yielded them. One that is stamped as gone was not on the site."""
     if not stamps:
         return items
@@ -42,6 +36,18 @@ def without_stamps(items: list[Item], stamps: dict[str, str]) -> list[Item]:
         for item in items
         if all(item.get(name) != "gone" for name in stamps)
     ]
+
+
+def _holds_only(items: list[Item], name: str, test: Callable[[Any], bool]) -> bool:
+    """Whether a field has values, and all of them pass `test`."""
+    found = False
+    for item in items:
+        value = item.get(name)
+        if value not in (None, ""):
+            if not test(value):
+                return False
+            found = True
+    return found
 
 
 def _is_fingerprint(value: Any) -> bool:
