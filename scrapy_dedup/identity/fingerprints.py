@@ -48,11 +48,11 @@ class FingerprintSet:
         added = []
         for fingerprint, index in zip(fingerprints, indexes, strict=True):
             bucket = buckets[index]
-            if bucket.find(fingerprint) < 0:
+            if bucket.partition(fingerprint)[1]:  # quicker than `find` or `in`
+                added.append(False)
+            else:
                 buckets[index] = bucket + fingerprint
                 added.append(True)
-            else:
-                added.append(False)
         self._room -= sum(added)
         while self._room <= 0:
             self._split()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from itertools import repeat
-from operator import add
+from operator import add, itemgetter
 from typing import Any
 
 from scrapy_dedup.errors import ConfigError, ItemError, closest
@@ -157,7 +157,7 @@ class Rule:
             results = list(map(self.identify, records))
             incomplete = [index for index, (_, missing) in enumerate(results) if missing]
             return [identity for identity, _ in results], incomplete
-        identities = list(map(_fingerprint, encoded))
+        identities = _fingerprints(encoded)
         if self.watch:
             identities = list(map(add, identities, map(self._digest, records)))
         return identities, []
@@ -320,6 +320,12 @@ class Rule:
 
 def _fingerprint(data: bytes) -> bytes:
     return blake2b(data).digest()[:FINGERPRINT_SIZE]
+
+
+def _fingerprints(encoded: list[bytes]) -> list[bytes]:
+    """`_fingerprint` of each, with no Python call between the steps."""
+    digests = map(blake2b.digest, map(blake2b, encoded))
+    return list(map(itemgetter(slice(FINGERPRINT_SIZE)), digests))
 
 
 def _find_gap(parts: Collection[Any]) -> int | None:
