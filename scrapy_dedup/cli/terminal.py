@@ -31,7 +31,10 @@ def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], ob
 
     from tqdm import tqdm  # slow to import
 
-    with tqdm(total=total, unit=unit, unit_scale=True, delay=0.5, leave=False) as bar:
+    class Bar(tqdm):  # type: ignore[type-arg]
+        monitor_interval = 0  # no thread, which would keep workers from being forked
+
+    with Bar(total=total, unit=unit, unit_scale=True, delay=0.5, leave=False) as bar:
         yield bar.update
 
 

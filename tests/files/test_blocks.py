@@ -92,11 +92,12 @@ def test_picked_columns_are_those_that_the_csv_module_reads(quoted, spaced):
 
 @needs_workers
 def test_workers_share_the_work_and_their_death_loses_nothing(run):
-    records = [{"n": n, "text": "x" * 1000} for n in range(4000)]
-    save("a.jl", records)
-    is_parent = f"__import__('os').getpid() == {os.getpid()}"
+    save("a.jl", [{"n": n, "text": "x" * 1000} for n in range(4000)])
+    is_first_process = f"__import__('os').getppid() == {os.getpid()}"
     die = "open('died', 'w').close() or __import__('os')._exit(1)"
-    assert run(f'unique a.jl --jobs 2 --where "{is_parent} or {die}"').items == records
+    command = [*PROGRAM, "unique", "a.jl", "--jobs", "2", "--where", f"{is_first_process} or {die}"]
+    done = subprocess.run(command, capture_output=True, check=True)
+    assert done.stdout == Path("a.jl").read_bytes()
     assert Path("died").exists()
 
 

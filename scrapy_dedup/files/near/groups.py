@@ -63,6 +63,8 @@ class Nearness:
         self._keys: list[int] = []
         self._key_numbers: dict[bytes, int] = {}
         self._columns: list[list[Any]] = [[] for _ in [*within, *similar]]
+        self._distinct: dict[Any, Any] = {}
+        """One copy of each value in the columns, to save memory."""
         self._items: list[Item] = []
         self._places: list[str] = []
 
@@ -88,7 +90,7 @@ class Nearness:
         known = self._key_numbers
         self._keys += [known.setdefault(key, len(known)) for key in description.keys]
         for column, values in zip(self._columns, description.columns, strict=True):
-            column += values
+            column += map(self._distinct.setdefault, values, values)
         self._items += description.items
         self._places += description.places
 

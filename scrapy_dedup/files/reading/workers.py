@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -12,7 +13,6 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
-from threading import Thread
 from typing import Generic, Self, TypeVar
 
 _MOST_CORES = 4
@@ -105,6 +105,8 @@ class Workers(Generic[_Task, _Answer]):
         return slot.task, slot.answer
 
     def _start(self) -> None:
+        if self._unstarted and threading.active_count() > 1:
+            self._unstarted = 0  # a fork could copy a lock that another thread holds, for good
         while self._unstarted:
             self._unstarted -= 1
             context = multiprocessing.get_context("fork")
@@ -124,7 +126,7 @@ class Workers(Generic[_Task, _Answer]):
             inherited.close()
         # A thread takes the tasks, or both ends of the pipe could wait for each other to read.
         tasks: SimpleQueue[_Task] = SimpleQueue()
-        Thread(target=_take_tasks, args=(pipe, tasks), daemon=True).start()
+        threading.Thread(target=_take_tasks, args=(pipe, tasks), daemon=True).start()
         with suppress(OSError):
             while True:
                 task = tasks.get()
