@@ -1,20 +1,24 @@
 """A made-up job board on loopback. Each day three listings come, three go, and one pays more.
 
-python board.py [--port 8765] [--day-length SECONDS]
+It also prints the notifications that are sent to json://127.0.0.1:8765/notify.
 """
 
 import argparse
+import json
 import secrets
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 ROLES = ["Data engineer", "Baker", "Night nurse", "Surveyor", "Bus driver", "Editor", "Welder"]
 COMPANIES = ["Harbour Works", "Northfield Co-op", "Lantern Labs", "City Transit", "Oak & Ash"]
-PROMOTED, LISTED, PER_DAY, PER_PAGE = 0, 24, 3, 8
+PROMOTED = 0
+LISTED = 24
+PER_DAY = 3
+PER_PAGE = 8
 
 
 def title(job):
@@ -45,7 +49,8 @@ def listings_page(page, day, visit):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
-        job, page = url.path.removeprefix("/job/"), parse_qs(url.query).get("page", ["1"])[0]
+        job = url.path.removeprefix("/job/")
+        page = parse_qs(url.query).get("page", ["1"])[0]
         if job.isdecimal():
             body = f"<h1>{title(int(job))}</h1><p>Full time. Quote reference {int(job)}.</p>"
         elif url.path in ("/", "/jobs") and page.isdecimal():
@@ -58,27 +63,45 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body.replace("& ", "&amp; ").encode())
         return None
 
+    def do_POST(self):
+        notification = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        print(f"Notification: {notification['message']}", flush=True)
+        self.send_response(200)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 
 
 @contextmanager
-def serve(day, port=0):
+def serve(day, port=0, host="127.0.0.1"):
     """Serve the board as it stands on `day()`, and yield its URL."""
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+    with ThreadingHTTPServer((host, port), Handler) as server:
         server.day = day
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8765)
+    parser.add_argument("--day", type=int, help="stay on this day, and ignore the clock")
     parser.add_argument("--day-length", type=float, default=86_400, metavar="SECONDS")
     args = parser.parse_args()
-    with serve(lambda: int(time.time() / args.day_length), args.port) as address:
+
+    def today():
+        if args.day is not None:
+            return args.day
+        return int(time.time() / args.day_length)
+
+    with serve(today, args.port, args.host) as address, suppress(KeyboardInterrupt):
         print(f"Serving {address}", flush=True)
         threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()

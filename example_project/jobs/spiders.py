@@ -27,17 +27,24 @@ class JobsSpider(BoardSpider):
 
 
 class SalariesSpider(BoardSpider):
-    """Yields a job again when its salary changes, and downloads no other known job's page."""
+    """Reports new jobs, changed salaries and withdrawn jobs. Other jobs' pages are skipped."""
 
     name = "salaries"
     custom_settings = {
         "DEDUP_FIELDS": ["id"],
         "DEDUP_WATCH": ["salary"],
+        "DEDUP_KEEP": ["title", "company"],
+        "DEDUP_GONE_AFTER": 1,
         "DEDUP_STATUS_FIELD": "status",
+        "DEDUP_CHANGES_FIELD": "changes",
     }
 
     def parse_listing(self, response, listing):
-        known = {"id": listing.attrib["id"], "salary": int(listing.css(".salary::text").get())}
+        known = {
+            "id": listing.attrib["id"],
+            "company": listing.css(".company::text").get(),
+            "salary": int(listing.css(".salary::text").get()),
+        }
         return response.follow(listing.css("a")[0], self.parse_job, meta={"dedup_item": known})
 
     def parse_job(self, response):
