@@ -1,5 +1,7 @@
 """The manual: its examples work, its links lead somewhere, and it leaves nothing out."""
 
+import ast
+import inspect
 import re
 import shlex
 import sys
@@ -11,8 +13,8 @@ from scrapy.settings import Settings
 
 import scrapy_dedup
 from scrapy_dedup.cli.main import build_parser
-from scrapy_dedup.crawl import pipeline, settings
-from scrapy_dedup.history.base import Status
+from scrapy_dedup.crawl import location, settings, summary
+from scrapy_dedup.engine.pending import Status
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -36,6 +38,14 @@ def text_of(*names):
     return "".join((DOCS / name).read_text("utf-8") for name in names)
 
 
+def texts_in_the_source(folder=""):
+    """The package's string constants. An f-string gives its fixed pieces."""
+    for path in Path(scrapy_dedup.__file__).parent.joinpath(folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
+
+
 @pages(lambda page: blocks(page, "python"))
 def test_python_examples_run_and_their_settings_are_valid(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -44,12 +54,16 @@ def test_python_examples_run_and_their_settings_are_valid(page, tmp_path, monkey
     monkeypatch.setitem(sys.modules, "shop", ModuleType("shop"))
     monkeypatch.setitem(sys.modules, "shop.items", items)
     scope = {"__name__": __name__}
+    values = {}
     for block in blocks(page, "python"):
+        if not re.match(r"# \S+\.py\n", block):  # a named file adds to the same project
+            values = {}
         exec(compile(block, page.name, "exec"), scope)
-        found = Settings({name: scope.pop(name) for name in list(scope) if name.isupper()})
+        values |= {name: scope.pop(name) for name in list(scope) if name.isupper()}
+        found = Settings(values)
         settings.read_config(found)
-        settings.read_store(found)
-        settings.read_namespace(found, SimpleNamespace(name="jobs", city="Oslo"))
+        location.read_store(found)
+        location.read_namespace(found, SimpleNamespace(name="jobs", city="Oslo"))
 
 
 @pages(lambda page: list(commands(page)))
@@ -58,9 +72,11 @@ def test_command_examples_parse(page):
         assert build_parser().parse_args(shlex.split(command, comments=True)).run
 
 
-@pages(lambda page: True)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        if path.startswith("https://"):
+            continue
         target = page.parent / path if path else page
         assert target.is_file()
         if anchor:
@@ -79,10 +95,28 @@ def test_the_reference_has_exactly_the_settings():
 
 
 def test_the_reference_has_exactly_the_stats():
-    source = "".join(path.read_text() for path in (ROOT / "scrapy_dedup/crawl").glob("*.py"))
-    counted = re.findall(r'(?:"dedup/|_count\(lane, ")(\w+)', source)
+    counted = re.findall(r"^dedup/(\w+)$", "\n".join(texts_in_the_source("crawl")), re.M)
     documented = re.findall(r"`dedup/(\w+)`", text_of("settings.md"))
-    assert set(documented) == {*Status, *counted, *pipeline.CLOSING_STATS}
+    assert set(documented) == {*Status, *counted, *summary._CLOSING_STATS}
+
+
+def test_the_reference_has_exactly_the_meta_keys():
+    names = {text for text in texts_in_the_source("crawl") if re.fullmatch(r"dedup_\w+", text)}
+    rows = re.findall(r"^\| `(dedup_\w+)`", text_of("settings.md"), re.M)
+    assert set(rows) == names - {"dedup_error"}  # a finish reason
+
+
+def test_the_reference_has_exactly_the_arguments_of_the_deduplicator():
+    section = text_of("python.md").split("## `Deduplicator`")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| `(\w+)`", section, re.M)
+    assert rows == list(inspect.signature(scrapy_dedup.Deduplicator).parameters)
+
+
+def test_the_messages_that_troubleshooting_quotes_are_the_real_ones():
+    source = "\n".join(texts_in_the_source())
+    quoted = re.findall(r"^\| `(\w+,? [^`]+)`", text_of("troubleshooting.md"), re.M)
+    assert quoted
+    assert [text for text in quoted if text not in source and "scrapy " not in text] == []
 
 
 def test_every_command_and_flag_is_documented():

@@ -156,6 +156,7 @@ def test_stopping_the_compose_service_lets_the_crawl_record_what_it_delivered(ex
     assert run["recorded"] == len(read_lines(feed)) > 0
 
 
+@pytest.mark.slow
 def test_stopping_the_compose_service_between_crawls_does_not_wait(example):
     with compose_command(example.folder, example.settings["BOARD_URL"]) as (shell, log):
         wait_until(lambda: "Spider closed" in log.read_text(), "the end of the first crawl")
