@@ -5,7 +5,7 @@ from typing import Any
 
 from scrapy_dedup.cli import flags
 from scrapy_dedup.cli.terminal import counted, progress, say
-from scrapy_dedup.engine.histories import is_companion
+from scrapy_dedup.engine.histories import is_companion, mark_as_used
 from scrapy_dedup.engine.ledger import Ledger
 from scrapy_dedup.errors import ConfigError, DedupError
 from scrapy_dedup.history.base import History, batched
@@ -37,8 +37,11 @@ def run(args: Namespace) -> None:
     if not histories:
         raise DedupError(f"{source.name} holds nothing to copy. `list --store URL` shows a store.")
     for history in histories:
-        copied = _copy(history, destination.history(history.namespace, history.spec))
-        if not is_companion(history):
+        twin = destination.history(history.namespace, history.spec)
+        copied = _copy(history, twin)
+        if is_companion(history):
+            mark_as_used(twin)
+        else:
             rule = describe(history.spec)
             say(f"Copied {counted(copied, 'item')} of {history.namespace!r} [{rule}].")
     # Last, since the notes tell a crawl that the histories are whole.

@@ -32,7 +32,7 @@ def register(actions: Any) -> None:
     flags.add_output_flag(parser)
     flags.add_rule_flags(parser, watch=False)
     group = parser.add_argument_group(
-        "near-duplicates: all of these must hold as well (needs scrapy-dedup[near])"
+        "near-duplicates: all of these must hold as well (needs the extra `near`)"
     )
     add = group.add_argument
     repeatable: dict[str, Any] = {"action": "append", "default": []}
@@ -71,7 +71,7 @@ def _nearness(args: Namespace, within: dict[str, Decimal], similar: dict[str, fl
     except ModuleNotFoundError as error:
         raise DedupError(
             f"--within, --similar and --match need {error.name}, which is not installed. "
-            'Run: pip install "scrapy-dedup[near]"'
+            "Run: pip install numpy rapidfuzz"
         ) from None
 
     match = None

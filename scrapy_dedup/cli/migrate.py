@@ -54,7 +54,7 @@ def _earlier_history(target: Target, kind: type, plan: Plan) -> History | None:
 
 
 def _migrate(target: Target, plan: Plan, source: History) -> int:
-    migration = Migration(source, target.history(plan), plan, target.ledger)
+    migration = Migration(target.store, source, target.history(plan), plan)
     with progress(" items", source.state().items) as advance:
         for examined in migration.steps():
             advance(examined)

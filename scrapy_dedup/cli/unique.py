@@ -11,7 +11,8 @@ from scrapy_dedup.cli.terminal import counted, say
 from scrapy_dedup.errors import ConfigError
 
 if TYPE_CHECKING:
-    from scrapy_dedup import Deduplicator, Rule
+    from scrapy_dedup.api.deduplicator import Deduplicator
+    from scrapy_dedup.identity.rule import Rule
 
 
 def register(actions: Any) -> None:
@@ -106,7 +107,7 @@ def _history(args: Namespace, rule: Rule) -> Deduplicator | None:
     if not args.namespace:
         raise ConfigError("--store needs a name for this history. Add, say, --namespace jobs.")
 
-    from scrapy_dedup import Deduplicator
+    from scrapy_dedup.api.deduplicator import Deduplicator
 
     return Deduplicator(
         rule, store=args.store, namespace=args.namespace, ttl=args.ttl, max_items=args.max_items

@@ -164,7 +164,7 @@ class Closing:
             complete=self._incomplete is None,
             has_waited=self._incomplete == _EMPTIED_PAGE,
         )
-        crawl.holders.save(has_met_all=self._incomplete is None)
+        crawl.holders.save()
         if counts["recorded"]:
             crawl.classes.save(ledger)
         if crawl.remote_feeds:

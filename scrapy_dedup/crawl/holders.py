@@ -35,9 +35,10 @@ class Holders:
         self._session = session
         self._scrapy = scrapy
         self._on_doubt = on_doubt
-        self.note_name = f"suspects:{session.report.part}"
+        self.note_name = "suspects"
         self._suspects: set[str] = set()
         self._failed: set[str] = set()
+        self._cleared: set[str] = set()
 
     def watch(self, pipeline: Any) -> None:
         passed: deque[bytes] = deque(maxlen=_MAX_BUFFER)
@@ -47,15 +48,15 @@ class Holders:
         return trip.doubts_before < self.doubts
 
     def load(self) -> None:
-        """Learn which items failed in the last run. Blocks."""
+        """Learn which items failed when they were last offered. Blocks."""
         assert self._session.ledger
         self._suspects = set(self._session.ledger.note(self.note_name, list))
 
-    def save(self, *, has_met_all: bool) -> None:
-        """Note which items failed in this run. Blocks."""
-        suspects = self._failed if has_met_all else self._failed | self._suspects
-        if self._session.ledger and suspects != self._suspects:
-            self._session.ledger.write_note(self.note_name, sorted(suspects)[:_MAX_SUSPECTS])
+    def save(self) -> None:
+        """Note which items failed in this run, and which no longer do. Blocks."""
+        suspects = [*self._failed, *(self._suspects - self._failed - self._cleared)]
+        if self._session.ledger and set(suspects) != self._suspects:
+            self._session.ledger.write_note(self.note_name, suspects[:_MAX_SUSPECTS])
 
     async def handler_failed(self, receiver: Any, named: dict[str, Any], trip: Journey) -> None:
         owner = getattr(receiver, "__self__", None)
@@ -93,6 +94,8 @@ class Holders:
             result = await ensure_awaitable(process(*args))
             self._take_back_all(pipeline)
             trip.doubts_before = self.doubts
+        if is_suspect:
+            self._cleared.add(_name(trip, args[0]))
         if self._suspects and trip:
             passed.append(trip.fingerprint)
         return result

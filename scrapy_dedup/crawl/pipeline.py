@@ -120,6 +120,7 @@ class DedupPipeline:
         try:
             pending = _identify(crawl, run, item)
         except IncompleteKeyError:
+            crawl.delivery.faults["DEDUP_ON_MISSING calls an incomplete key an error"] += 1
             raise
         except ItemError as error:
             return _pass_unidentified(crawl, run, await crawl.verdicts.keep_place(item), error)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from scrapy_dedup.history.base import EVERYTHING, History, Selection
+from scrapy_dedup.history.base import EVERYTHING, RUN_SIZE, History, Selection
 from scrapy_dedup.history.store import Store
 from scrapy_dedup.identity.rule import is_same_spec
 
@@ -42,6 +42,11 @@ def companions(store: Store, history: History, kind: str | None = None) -> list[
 
 def is_companion(history: History) -> bool:
     return "companion" in history.spec
+
+
+def mark_as_used(history: History) -> None:
+    """Date a companion's last run, though no run ever holds a lease on it."""
+    history.renew_lease(bytes(RUN_SIZE), 0)
 
 
 def forget(history: History, what: Selection = EVERYTHING) -> Iterator[tuple[int, int]]:

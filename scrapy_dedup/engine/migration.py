@@ -5,11 +5,13 @@ from typing import Any
 
 from scrapy_dedup.engine import kept
 from scrapy_dedup.engine.aliases import Origins, padded_identity
+from scrapy_dedup.engine.histories import companions, mark_as_used
 from scrapy_dedup.engine.keeper import Keeper
 from scrapy_dedup.engine.ledger import Ledger
 from scrapy_dedup.engine.plan import Plan
 from scrapy_dedup.errors import ItemError
 from scrapy_dedup.history.base import SHAPE_SIZE, Entry, History, batched
+from scrapy_dedup.history.store import Store
 from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.record import Record
 from scrapy_dedup.identity.rule import DIGEST_SIZE, FINGERPRINT_SIZE, Rule
@@ -22,13 +24,14 @@ class Migration:
     compares those, and the entry takes on the full digest once its item is seen unchanged.
     """
 
-    def __init__(self, source: History, target: History, plan: Plan, ledger: Ledger) -> None:
+    def __init__(self, store: Store, source: History, target: History, plan: Plan) -> None:
         self.carried = 0
         self.left = 0
         self._source = source
         self._target = target
         self._rule = plan.rule
-        self._ledger = ledger
+        self._store = store
+        self._ledger = Ledger(store, source.namespace)
         self._has_same_key = _key_parts(source.spec) == _key_parts(plan.spec)
         self._kept_paths: dict[bytes, list[str]] = {}
         self._partial_watch: list[str] | None = None
@@ -37,6 +40,7 @@ class Migration:
     def steps(self) -> Iterator[int]:
         """Do the work. Each step yields how many entries it looked at."""
         latest = max((entry.delivered for entry in self._source.scan()), default=0)
+        parts = self._parts()
         for entries in batched(self._source.scan()):
             details = self._source.details([entry.fingerprint for entry in entries])
             pairs = [(self._carry(*pair), pair[1]) for pair in zip(entries, details, strict=True)]
@@ -44,9 +48,24 @@ class Migration:
             if carried:
                 self._note_origins(latest)
                 self._target.put([entry for entry, _ in carried], [data for _, data in carried])
+            renamed = {
+                old.fingerprint: new.fingerprint
+                for old, (new, _) in zip(entries, pairs, strict=True)
+                if new
+            }
+            _carry_listings(parts, renamed)
             self.carried += len(carried)
             self.left += len(entries) - len(carried)
             yield len(entries)
+
+    def _parts(self) -> list[tuple[History, History]]:
+        """What each part of the site lists under the old rule, and where that goes."""
+        parts = []
+        for old in companions(self._store, self._source, "part"):
+            new = self._store.history(old.namespace, {**old.spec, "of": [self._target.id]})
+            mark_as_used(new)
+            parts.append((old, new))
+        return parts
 
     def _carry(self, entry: Entry, details: bytes) -> Entry | None:
         kept_paths = self._paths_in(details)
@@ -108,6 +127,14 @@ class Migration:
             origins.migrated_watch = self._partial_watch
         if origins != noted:
             self._ledger.write_note(name, origins)
+
+
+def _carry_listings(parts: list[tuple[History, History]], renamed: dict[bytes, bytes]) -> None:
+    """Or an item that leaves the site just now would never be gone."""
+    for old, new in parts:
+        listed = old.get(list(renamed)) if renamed else []
+        if listed:
+            new.put([entry._replace(fingerprint=renamed[entry.fingerprint]) for entry in listed])
 
 
 def _key_parts(spec: Mapping[str, Any]) -> dict[str, Any]:

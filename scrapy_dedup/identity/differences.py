@@ -1,5 +1,6 @@
 """Where two versions of an item differ."""
 
+import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,10 @@ def differs(old: Any, new: Any) -> bool:
 
 
 def unequal_paths(old: Sequence[Any], new: Sequence[Any]) -> list[str]:
-    """The paths that differ between two results of `Rule.watched`. Lists compare as a whole."""
+    """The paths that differ between two lists of views, as `Rule.watched` gives them.
+
+    Lists within the views compare as a whole.
+    """
     found = [path for pair in zip(old, new, strict=True) for path in _unequal(*pair, "")]
     return list(dict.fromkeys(found))
 
@@ -35,6 +39,19 @@ def _unequal(old: Any, new: Any, prefix: str) -> Iterator[str]:
     new_fields = as_dict(new)
     if old_fields is not None and new_fields is not None:
         for name in new_fields | old_fields:
-            yield from _unequal(old_fields.get(name), new_fields.get(name), f"{prefix}{name}.")
+            before = old_fields.get(name)
+            after = new_fields.get(name)
+            if not _is_identical(before, after):
+                yield from _unequal(before, after, f"{prefix}{name}.")
     elif differs(old, new):
         yield prefix[:-1]
+
+
+def _is_identical(old: Any, new: Any) -> bool:
+    """A quick test that most unchanged values pass. Python's == alone takes 1 for True."""
+    if type(old) is str and type(new) is str:
+        return old == new
+    try:
+        return pickle.dumps(old) == pickle.dumps(new)
+    except Exception:  # any object may refuse, in its own way
+        return False

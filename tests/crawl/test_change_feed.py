@@ -22,6 +22,11 @@ def export(project, *arguments, **settings):
     return sorted(map(json.loads, lines), key=lambda item: item["id"])
 
 
+def copy(project):
+    arguments = ["copy", project.settings["DEDUP_STORE"], "sqlite:///copy.db"]
+    assert project.spawn("-m", "scrapy", "dedup", *arguments).wait().status == 0
+
+
 def test_a_changed_item_is_stamped_with_its_old_and_new_values(each_store):
     each_store.settings.update(WATCHING)
     each_store.crawl(priced(20, 20))
@@ -97,7 +102,7 @@ def test_runs_lists_every_run_newest_first_and_no_argument(each_store):
     assert [run["complete"] for run in found] == [False, False, True, True]
     assert (found[2]["new"], found[2]["seen"], found[2]["recorded"]) == (1, 2, 0)
     assert "no: it was cut off" in each_store.dedup("runs", "pages").out
-    each_store.dedup("copy", each_store.settings["DEDUP_STORE"], "sqlite:///copy.db")
+    copy(each_store)
     assert b"hunter2" not in (each_store.folder / "copy.db").read_bytes()
 
 
@@ -110,7 +115,7 @@ def test_export_gives_the_catalogue_or_what_a_run_delivered(each_store):
     assert ids(export(each_store, "--run", first)) == [0, 2]
     assert ids(export(each_store, "--run", second[:8])) == [1, 3]
     assert export(each_store, "--since", "0.001s") == []
-    each_store.dedup("copy", each_store.settings["DEDUP_STORE"], "sqlite:///copy.db")
+    copy(each_store)
     assert ids(export(each_store, "--run", second, "--store", "sqlite:///copy.db")) == [1, 3]
 
 
@@ -146,6 +151,20 @@ def test_migrate_changes_the_key_from_kept_values(each_store):
     assert "Carried 2 items" in each_store.dedup("migrate", "pages").log
     run = each_store.crawl(priced(1, 2, 1))
     assert [item["c"] for item in run.items] == [{"price": {"old": 1, "new": 2}}, {}]
+
+
+def test_an_item_that_leaves_during_a_migration_is_gone(each_store):
+    def crawl(items):
+        each_store.write("pages.json", [[items]])
+        assert each_store.scrapy("crawl", "pages", "-o", "out.jl").wait().status == 0
+
+    each_store.settings.update(DEDUP_KEEP="*", DEDUP_GONE_AFTER=1, DEDUP_STATUS_FIELD="status")
+    each_store.settings["DEDUP_FIELDS"] = "id"
+    crawl(priced(1, 1))
+    each_store.settings["DEDUP_FIELDS"] = "url"
+    each_store.dedup("migrate", "pages")
+    crawl(priced(1))
+    assert each_store.read("out.jl")[2:] == [{**priced(1, 1)[1], "status": "gone"}]
 
 
 def test_migrate_says_what_to_keep_for_a_new_key(project):

@@ -41,7 +41,8 @@ import sys, scrapy
 from scrapy.cmdline import execute
 from tests.crawl.shop import items
 name = sys.argv.pop()
-setattr(items, name, type(name, (scrapy.Item,), {"id": scrapy.Field(), "__module__": items.__name__}))
+body = {"id": scrapy.Field(), "__module__": items.__name__}
+setattr(items, name, type(name, (scrapy.Item,), body))
 open("pages.json", "w").write('[[{"class": "%s", "id": 1}]]' % name)
 execute()"""
     for name in ("Job", "Vacancy"):

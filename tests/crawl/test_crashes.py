@@ -25,7 +25,7 @@ def test_a_run_killed_before_its_commit_is_delivered_in_full(each_store, point):
 
 
 @pytest.mark.parametrize(
-    ("point", "owed"), [("record:1", 1500), ("record:3", 0), ("sweep:1", 0), ("end_run:1", 0)]
+    ("point", "owed"), [("record_all:1", 1500), ("record_all:3", 0), ("end_run:1", 0)]
 )
 def test_a_run_killed_during_its_commit_owes_only_the_unrecorded(each_store, point, owed):
     killed = each_store.crawl(PAGES, env={"DIE_AFTER": point}, status=-9)

@@ -7,14 +7,14 @@ from itertools import cycle
 
 import pytest
 
+from scrapy_dedup.crawl.internals import HAS_FEED_MODES
 from tests.crawl.harness import Project, ids, paged, sinks
 
 MEDIA = "scrapy.pipelines.files.FilesPipeline"
+OVERWRITE = {"mode": "overwrite"} if HAS_FEED_MODES else {"overwrite": True}
 SINKS = {
     "feed": {"FEEDS": {"sink.jl": {"format": "ids"}}},
-    "overwritten feed": {
-        "FEEDS": {"sink.jl": {"format": "ids", "overwrite": True, "mode": "overwrite"}}
-    },
+    "overwritten feed": {"FEEDS": {"sink.jl": {"format": "ids", **OVERWRITE}}},
     "pipeline": {"ITEM_PIPELINES": sinks("Each")},
     "pipeline with a connection": {"ITEM_PIPELINES": sinks("EachWithConnection")},
     "bulk pipeline": {"ITEM_PIPELINES": sinks("Bulk")},

@@ -175,3 +175,10 @@ process.start()"""
     (each_store.folder / "pages.json").write_text('[[{"id": 1}, {"id": 2}]]')
     run = each_store.spawn("-c", script, each_store.settings["DEDUP_STORE"]).wait()
     assert Counter(ids(each_store.read("out.jl"))) == {1: 20, 2: 20}, run.trouble
+
+
+def test_an_incomplete_key_that_is_called_an_error_fails_the_crawl(project):
+    settings = {"DEDUP_FIELDS": "id", "DEDUP_ON_MISSING": "error"}
+    run = project.crawl([{"id": 1}, {"name": "x"}], status=FAILED, **settings)
+    assert run.ids == [1]
+    assert "1 item did not arrive" in run.said("ERROR")[0]

@@ -96,9 +96,9 @@ def test_a_reference_moves_only_if_its_run_ends_well(url):
 
 def test_old_values_are_those_of_the_last_delivery(url):
     changes(url, {"sku": 1, "price": Decimal("5.10")}, keep=["price"])
-    with Deduplicator(PRICES, store=url, keep=["price"]) as dedup:
-        with suppress(ConnectionError), dedup.claim({"sku": 1, "price": 7}):
-            raise ConnectionError
+    dedup = Deduplicator(PRICES, store=url, keep=["price"])
+    with dedup, suppress(ConnectionError), dedup.claim({"sku": 1, "price": 7}):
+        raise ConnectionError
     found = changes(url, {"sku": 1, "price": 9}, keep=["price"])
     assert repr(found) == "{'price': {'old': Decimal('5.10'), 'new': 9}}"
 

@@ -5,7 +5,7 @@ import json
 import sqlite3
 import threading
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -14,6 +14,14 @@ import pytest
 from scrapy_dedup import ConfigError, DedupError, Deduplicator, Rule
 from tests.engine.support import deliver, remembered
 from tests.servers import wait_until
+
+
+@pytest.fixture(params=["alone", "beside another run"])
+def company(request):
+    """Gives a block for a store, within which a run has to ask that store, or has not."""
+    if request.param == "alone":
+        return nullcontext
+    return lambda url: Deduplicator(store=url)
 
 
 def test_only_a_claim_whose_block_ends_well_is_recorded(store_url):
@@ -54,22 +62,19 @@ def test_a_claim_has_no_verdict_until_it_is_entered():
         bool(dedup.claim(1))
 
 
-@pytest.mark.parametrize("is_shared", [False, True], ids=["alone", "beside another run"])
-def test_a_page_that_is_tried_again_brings_the_item_that_failed(store_url, is_shared):
+def test_a_page_that_is_tried_again_brings_the_item_that_failed(store_url, company):
     sent = []
-    with Deduplicator(store=store_url) if is_shared else suppress():
-        with Deduplicator(store=store_url) as dedup:
-            for attempt in range(2):
-                with suppress(ConnectionError):
-                    for item in dedup.filter([1, 2, 3]):
-                        if (attempt, item) == (0, 2):
-                            raise ConnectionError
-                        sent.append(item)
+    with company(store_url), Deduplicator(store=store_url) as dedup:
+        for attempt in range(2):
+            with suppress(ConnectionError):
+                for item in dedup.filter([1, 2, 3]):
+                    if (attempt, item) == (0, 2):
+                        raise ConnectionError
+                    sent.append(item)
     assert (sent, deliver(store_url, [1, 2, 3])) == ([1, 2, 3], [])
 
 
-@pytest.mark.parametrize("is_shared", [False, True], ids=["alone", "beside another run"])
-def test_a_source_that_refills_one_object_a_page_gives_every_item(sqlite_url, is_shared):
+def test_a_source_that_refills_one_object_a_page_gives_every_item(sqlite_url, company):
     def source():
         for page in (10, 20):
             item = {"a": {"b": {"c": {"d": [None]}}}}
@@ -77,9 +82,8 @@ def test_a_source_that_refills_one_object_a_page_gives_every_item(sqlite_url, is
                 item["a"]["b"]["c"]["d"][0] = number
                 yield item
 
-    with Deduplicator(store=sqlite_url) if is_shared else suppress():
-        with Deduplicator(store=sqlite_url) as dedup:
-            found = [item["a"]["b"]["c"]["d"][0] for item in dedup.filter(source())]
+    with company(sqlite_url), Deduplicator(store=sqlite_url) as dedup:
+        found = [item["a"]["b"]["c"]["d"][0] for item in dedup.filter(source())]
     assert found == [10, 11, 12, 20, 21, 22]
 
 
@@ -101,8 +105,7 @@ async def numbers(*values):
         yield value
 
 
-@pytest.mark.parametrize("is_shared", [False, True], ids=["alone", "beside another run"])
-def test_async_filter_takes_plain_and_async_sources(store_url, is_shared):
+def test_async_filter_takes_plain_and_async_sources(store_url, company):
     async def run():
         async with Deduplicator(store=store_url) as dedup:
             first = [item async for item in dedup.filter([1, 2, 1])]
@@ -111,7 +114,7 @@ def test_async_filter_takes_plain_and_async_sources(store_url, is_shared):
                     raise ConnectionError
             return first + [item async for item in dedup.filter(numbers(2, 3, 4))]
 
-    with Deduplicator(store=store_url) if is_shared else suppress():
+    with company(store_url):
         assert asyncio.run(run()) == [1, 2, 3, 4]
     assert deliver(store_url, range(1, 6)) == [5]
 

@@ -229,7 +229,7 @@ def test_tls_works_with_a_trusted_certificate_only(tmp_path, impatient):
     with RedisServer(tmp_path, *tls, "--tls-auth-clients", "no"):
         url = f"rediss://127.0.0.1:{port}/0"
         assert [deliver(f"{url}?ssl_ca_certs={certificate}", ITEMS) for _ in "12"] == [ITEMS, []]
-        with pytest.raises(StoreError, match="certificate verify failed.*ssl_ca_certs"):
+        with pytest.raises(StoreError, match=r"certificate verify failed.*ssl_ca_certs"):
             deliver(url, ITEMS)
 
 

@@ -128,7 +128,7 @@ with Deduplicator(store={sqlite_url!r}, lease="0.1s") as dedup:
 
 def test_an_old_sqlite_is_named_as_the_cause(sqlite_url, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
-    with pytest.raises(StoreError, match="needs 3.24 or newer"):
+    with pytest.raises(StoreError, match=r"needs 3\.24 or newer"):
         deliver(sqlite_url, [1])
 
 

@@ -168,4 +168,4 @@ def test_only_near_matching_needs_the_extra(run):
     command = [sys.executable, "-c", code, *lines, "mark a.jl --similar name=90"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "[0, 0, 0, 0, 1]\n"
-    assert 'pip install "scrapy-dedup[near]"' in done.stderr
+    assert "pip install numpy rapidfuzz" in done.stderr

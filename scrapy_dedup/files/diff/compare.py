@@ -1,7 +1,6 @@
 """Pair the records that may differ by their key, and compare them path by path."""
 
 import logging
-import pickle
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from scrapy_dedup.files.records import Item
 from scrapy_dedup.files.scan import Scan
 from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.canonical import encode
+from scrapy_dedup.identity.differences import unequal_paths
 from scrapy_dedup.identity.rule import Rule
 
 logger = logging.getLogger(__name__)
@@ -67,10 +67,8 @@ def diff(scan: Scan, rule: Rule) -> Iterator[Difference]:
 def changed_paths(rule: Rule, old: Item, new: Item) -> list[str]:
     """The paths that differ once the rule has excluded and normalised what it names."""
     if not rule.watch:
-        return list(_unequal(rule.whole(old), rule.whole(new), ""))
-    views = zip(rule.watched(old), rule.watched(new), strict=True)
-    found = (path for before, after in views for path in _unequal(before, after, ""))
-    return list(dict.fromkeys(found))
+        return unequal_paths([rule.whole(old)], [rule.whole(new)])
+    return unequal_paths(rule.watched(old), rule.watched(new))
 
 
 def _pair_within_shared_keys(database: sqlite3.Connection, feed: Feed, rule: Rule) -> None:
@@ -116,7 +114,7 @@ def _closest_pairs(
 
     def distance(pair: tuple[_Stored, _Stored]) -> tuple[int, int, int]:
         old, new = (stored.item for stored in pair)
-        differing = list(_unequal(rule.whole(old), rule.whole(new), ""))
+        differing = unequal_paths([rule.whole(old)], [rule.whole(new)])
         # What tells records apart, such as a size, is not watched, and tends to come first.
         unwatched = [path for path in differing if not paths.is_within(path, rule.watch)]
         alike = takewhile(lambda name: old.get(name) == new[name], new)
@@ -139,21 +137,3 @@ def _fetch(cursor: sqlite3.Cursor, feed: Feed) -> Iterator[tuple[Item, ...]]:
     for rows in iter(partial(cursor.fetchmany, _FETCHED), []):
         columns = [feed.parse(list(texts)) for texts in zip(*rows, strict=True)]
         yield from zip(*columns, strict=True)
-
-
-def _unequal(old: Any, new: Any, prefix: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in new | old:
-            before = old.get(name)
-            after = new.get(name)
-            if not _is_identical(before, after):
-                yield from _unequal(before, after, f"{prefix}{name}.")
-    elif encode(old) != encode(new):
-        yield prefix[:-1]
-
-
-def _is_identical(old: Any, new: Any) -> bool:
-    """A quick test that most unchanged values pass. Python's == alone takes 1 for True."""
-    if old != new:
-        return False
-    return isinstance(old, str) or pickle.dumps(old) == pickle.dumps(new)

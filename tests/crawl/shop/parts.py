@@ -12,6 +12,7 @@ from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.asyncio import sleep
 
 from scrapy_dedup import DedupPipeline, DuplicateItem
+from scrapy_dedup.engine import outbox
 from scrapy_dedup.history.redis.history import RedisHistory
 from scrapy_dedup.history.sqlite.history import SQLiteHistory
 
@@ -150,6 +151,7 @@ def die_after(name, calls):
 
         return fatal
 
+    outbox._BATCHES_AT_ONCE = 1
     for history in (SQLiteHistory, RedisHistory):
         setattr(history, name, wrap(getattr(history, name)))
 
