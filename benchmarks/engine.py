@@ -191,10 +191,10 @@ def _redis_figures(url, client, size):
     client.config_set("slowlog-log-slower-than", 1_000, "slowlog-max-len", 1_000_000)
     client.flushdb()
     longest_call()
-    empty = _used_memory(client)
+    empty = used_memory(client)
     figures = _fill("Redis", url, size)
     longest = longest_call()
-    figures["Redis, bytes an item"] = (_used_memory(client) - empty) / size
+    figures["Redis, bytes an item"] = (used_memory(client) - empty) / size
 
     with closing(open_store(url)) as store:
         (history,) = [history for history in store.histories() if history.namespace == "large"]
@@ -254,10 +254,10 @@ def _peer_figures(client, size):
     figures = {}
     for name, add in layouts.items():
         client.flushdb()
-        empty = _used_memory(client)
+        empty = used_memory(client)
         _expect(sum(add(map(bytes.hex, batch)) for batch in _random_batches(size, 20)), size)
         client.slowlog_reset()
-        figures[f"{name}, bytes an item"] = (_used_memory(client) - empty) / size
+        figures[f"{name}, bytes an item"] = (used_memory(client) - empty) / size
     return figures
 
 
@@ -266,7 +266,7 @@ def _random_batches(size, width):
         yield [os.urandom(width) for _ in range(min(BATCH, size - done))]
 
 
-def _used_memory(client):
+def used_memory(client):
     memory = client.info("memory")
     return memory["used_memory"] - memory["mem_clients_normal"]
 

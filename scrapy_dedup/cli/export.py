@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -46,14 +47,15 @@ def run(args: Namespace) -> None:
     histories = target.histories()
     if target.plans and not report:
         histories = [history for history in histories if target.is_in_force(history)]
+    encode = _as_ascii if not args.output and sys.stdout.isatty() else _as_json
     written = 0
     bare = 0
     with open_bytes(args.output) as write:
         for history in histories:
-            for details in _details(target, history, report, args.since):
-                values = _values(details, report)
-                write(_as_lines(values, is_for_terminal=not args.output and sys.stdout.isatty()))
-                written += len(values)
+            for details in _read_ahead(_details(target, history, report, args.since)):
+                lines = [encode(values) for values in _values(details, report)]
+                write(b"\n".join([*lines, b""]))
+                written += len(lines)
                 bare += details.count(b"")
         if bare and not written:
             raise DedupError(
@@ -79,22 +81,32 @@ def _details(
             yield history.details(in_force)
 
 
-def _values(details: list[bytes], report: Report | None) -> list[Any]:
-    found = map(kept.unpack, filter(None, details))
-    if report:  # another run may have delivered in the same span of time
-        runs = (b"", bytes.fromhex(report.id))
-        return [each.values for each in found if each.run in runs]
-    return [each.values for each in found]
+def _read_ahead(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
+    """The store works on the next batch while this one is written."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while batch := coming.result():
+            coming = thread.submit(next, batches, None)
+            yield batch
 
 
-def _as_lines(values: list[Any], *, is_for_terminal: bool) -> bytes:
-    if not is_for_terminal:
-        try:
-            return _ENCODER.encode_lines(values)
-        except (TypeError, UnicodeEncodeError):  # a key that is not text, or a lone surrogate
-            pass
-    # In ASCII, no character can steer a terminal.
-    return "".join(f"{json.dumps(_plain(each))}\n" for each in values).encode()
+def _values(details: list[bytes], report: Report | None) -> Iterator[Any]:
+    for each in map(kept.unpack, filter(None, details)):
+        # Another run may have delivered in the same span of time.
+        if not report or each.run.hex() in ("", report.id):
+            yield each.values
+
+
+def _as_json(values: Any) -> bytes:
+    try:
+        return _ENCODER.encode(values)
+    except (TypeError, UnicodeEncodeError):  # a key that is not text, or a lone surrogate
+        return _as_ascii(values)
+
+
+def _as_ascii(values: Any) -> bytes:
+    """In ASCII, no character can steer a terminal."""
+    return json.dumps(_plain(values)).encode()
 
 
 def _plain(value: Any) -> Any:

@@ -4,31 +4,42 @@ import heapq
 import random
 from collections.abc import Iterable
 from itertools import chain, islice
+from operator import attrgetter
 
-from scrapy_dedup.history.base import History, Selection, microseconds
+from scrapy_dedup.history.base import History, Selection, batched, microseconds
 from scrapy_dedup.options import Bounds
 
 EXACT_LIMIT = 100_000
 """Last-N is exact up to here. Above, a sample of this many survivors finds the cut."""
 SLACK = 1.05
 _MIN_SWEEP = 10_000
+_SAMPLE = 2_000
+_SAMPLE_MARGIN = 20
 
 
 def trim(history: History, bounds: Bounds, added: int, *, exact: bool = True) -> int:
     """Evict what lies beyond `bounds`, and return how many entries that was.
 
-    Too many entries cost a whole sweep. Expired ones are ignored anyway, so a run reclaims only
+    Too many entries cost a whole scan. Expired ones are ignored anyway, so a run reclaims only
     a stretch of them: twice what it `added`, which keeps up with any rate of growth.
     """
     state = history.state()
     expired = Selection(expired_by=max(state.now - microseconds(bounds.ttl), 0))
     limit = bounds.max_items
-    if limit and state.items > _tolerated(limit, exact):
-        cut = _oldest_to_keep(history, limit, state.items)
-        return _evicted(history.sweep(expired._replace(seen_before=cut)))
+    if not limit or state.items <= _tolerated(limit, exact):
+        return _reclaim(history, expired, state.items, added)
+    # Another run could see one of the oldest again meanwhile, and only a sweep would notice.
+    oldest = len(state.runs) <= 1 and _few_oldest(history, state.items - limit, state.items)
+    if oldest:
+        evicted = sum(map(history.forget, batched(oldest)))
+        return evicted + _reclaim(history, expired, limit, added)
+    cut = _oldest_to_keep(history, limit, state.items)
+    return _evicted(history.sweep(expired._replace(seen_before=cut)))
 
+
+def _reclaim(history: History, expired: Selection, items: int, added: int) -> int:
     budget = _MIN_SWEEP + 2 * added
-    if state.items <= budget:
+    if items <= budget:
         return _evicted(history.sweep(expired))
     total = 0
     from_anywhere = history.sweep(expired, start=random.SystemRandom().random())
@@ -48,6 +59,20 @@ def _tolerated(limit: int, exact: bool) -> float:
 
 def _evicted(steps: Iterable[tuple[int, int]]) -> int:
     return sum(evicted for _, evicted in steps)
+
+
+def _few_oldest(history: History, count: int, items: int) -> list[bytes] | None:
+    """The `count` oldest fingerprints, if a sample lets the store leave out nearly all others."""
+    rank = 2 * count * _SAMPLE // items + _SAMPLE_MARGIN
+    if items <= _SAMPLE or rank > _SAMPLE // 10:
+        return None
+    sample = sorted(entry.seen for entry in islice(history.scan(), _SAMPLE))
+    if rank >= len(sample):
+        return None
+    old = list(history.scan(Selection(seen_before=sample[rank])))
+    if len(old) < count:
+        return None
+    return [entry.fingerprint for entry in heapq.nsmallest(count, old, key=attrgetter("seen"))]
 
 
 def _oldest_to_keep(history: History, limit: int, items: int) -> int:

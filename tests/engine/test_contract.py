@@ -408,3 +408,12 @@ def test_shelves_are_apart_by_namespace_and_kind(store):
     assert shelf.names() == ["a", "b"]
     assert shelf.get(["a", "b", "c"]) == {"a": b"2", "b": b"\x00\xff"}
     assert store.shelf("jobs", "notes").names() == store.shelf("job*", "log").names() == []
+
+
+def test_trimming_a_few_from_many_is_exact_too(history):
+    items = fingerprints(4_000)
+    fill(history, items)
+    check(history, items[:5], ONE)
+    history.end_run(TWO)
+    assert trim(history, Bounds(max_items=3_950), 0) == 50
+    assert held(history) == {*items[:5], *items[55:]}

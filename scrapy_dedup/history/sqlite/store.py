@@ -83,7 +83,11 @@ class SQLiteStore(Store):
             with self._lock:
                 if self._db is not None:
                     return _transact(self._db, "BEGIN", work)
-                with closing(self._open_for_reading()) as db:
+                with ExitStack() as stack:
+                    db = stack.enter_context(closing(self._open_for_reading()))
+                    if self._is_live(db):
+                        self._db = db
+                        stack.pop_all()
                     return _transact(db, "BEGIN", work)
 
         return self.attempt(once)
@@ -125,6 +129,12 @@ class SQLiteStore(Store):
                 schema.pretend_upgrade(db)
             on_failure.pop_all()
         return db
+
+    def _is_live(self, db: sqlite3.Connection) -> bool:
+        """Whether a reading connection sees the file itself, and so may serve from now on."""
+        _, _, file = db.execute("PRAGMA database_list").fetchone()
+        is_frozen = self._reading_uri() != self._path.as_uri()
+        return bool(file) and not is_frozen and self._format_of(db) == FORMAT
 
     def _reading_uri(self) -> str:
         # Even a reader makes two helper files, unless it is told that nobody writes.

@@ -1,6 +1,7 @@
 """One history within one transaction."""
 
 import sqlite3
+import struct
 import time
 from collections.abc import Sequence
 from itertools import accumulate
@@ -8,6 +9,10 @@ from typing import Any
 
 from scrapy_dedup.history.base import Entry, LiveRun, State
 from scrapy_dedup.history.sqlite import statements as sql
+from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
+
+_ENTRY = f">{FINGERPRINT_SIZE}sQQ"
+"""A fingerprint and two times. The digest follows, and is as long in all of a history."""
 
 
 class Transaction:
@@ -61,17 +66,16 @@ class Transaction:
         return State(self.now, items, last_run, runs)
 
     def entries(self, scope: str) -> list[Entry]:
-        text = self.value(
-            "SELECT group_concat(hex(fingerprint) || ' ' || seen || ' ' || delivered || ' ' ||"
-            f" hex(digest)) FROM entries WHERE {scope} AND delivered"
-        )
-        if not text:
+        count, text = self.execute(
+            "SELECT count(*), group_concat("
+            "printf('%s%016x%016x%s', hex(fingerprint), seen, delivered, hex(digest)), '')"
+            f" FROM entries WHERE {scope} AND delivered"
+        ).fetchone()
+        if not count:
             return []
-        rows = (row.split(" ") for row in text.split(","))
-        return [
-            Entry(bytes.fromhex(fingerprint), int(seen), int(delivered), bytes.fromhex(digest))
-            for fingerprint, seen, delivered, digest in rows
-        ]
+        data = bytes.fromhex(text)
+        digest_size = len(data) // count - struct.calcsize(_ENTRY)
+        return list(map(Entry._make, struct.iter_unpack(f"{_ENTRY}{digest_size}s", data)))
 
     def replace_details(self, details: Sequence[bytes]) -> None:
         """Give the batch's entries these details, or none."""
