@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from scrapy_dedup.crawl import internals, summary
+from scrapy_dedup.crawl.gaps import Gaps
 from scrapy_dedup.engine.page_history import PageRecord
+from scrapy_dedup.engine.part import Outcome
 from scrapy_dedup.engine.pending import Status
 from scrapy_dedup.errors import StoreError
 
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
     from scrapy_dedup.crawl.crawl import Crawl
 
 _MET = (*Status, "requests_skipped", "known_to_spider")
-_EMPTIED_PAGE = "a page that used to give items or links gave nothing"
+_IN_DOUBT = "a page that may hold the missing items gave nothing"
 
 
 def mark_as_failed(crawl: "Crawl") -> None:
@@ -28,6 +30,7 @@ class Closing:
         self.has_begun = False
         """Whether the engine has been told to close."""
         self._crawl = crawl
+        self._gaps = Gaps(crawl)
         self._ran_out_of_work = False
         self._is_shared = False
         self._incomplete: str | None = None
@@ -67,7 +70,7 @@ class Closing:
                 if self.has_begun:
                     return
         self.has_begun = True
-        crawl.requests.schedule_the_rest()
+        crawl.requests.pagination.schedule_the_rest()
         await close(reason=reason, **options)
 
     async def _review(self) -> None:
@@ -77,10 +80,12 @@ class Closing:
             if crawl.session.store and crawl.session.peers():
                 self._is_shared = await crawl.in_thread(crawl.part.is_shared)
             if crawl.config.finds_gone:
-                await crawl.gone_items.spare_unseen_pages()
+                await self._gaps.review()
             incomplete = self._why_incomplete()
             if crawl.config.finds_gone and incomplete is None:
-                await crawl.gone_items.deliver(lambda: self.has_begun)
+                await crawl.gone_items.deliver(
+                    lambda: self.has_begun, is_in_doubt=self._gaps.is_in_doubt
+                )
             if crawl.gone_items.is_over_limit:
                 incomplete = "too many items would have been gone"
             self._incomplete = incomplete
@@ -92,22 +97,26 @@ class Closing:
     def _why_incomplete(self) -> str | None:
         crawl = self._crawl
         failed = len(crawl.failures.requests)
-        counts = crawl.session.counts()
-        met = sum(counts[name] for name in _MET)
         reasons = {
             "the store failed": crawl.stats.get_value("dedup/store_errors"),
             "a callback raised": crawl.failures.callbacks,
             f"{summary.some(failed, 'request')} failed": failed > crawl.config.max_failures,
-            "it met no item": not met,
+            "a page of a listing failed": self._gaps.has_failed_listing,
+            "it met no item": not self._has_met_items(),
             "an item could not be fingerprinted": crawl.stats.get_value("dedup/unidentified"),
             "pagination stopped at known items": crawl.requests.pages_stopped,
+            "DEPTH_LIMIT left out requests": crawl.stats.get_value("depth/request_ignored_count"),
             "the spider asked for last_clean_run": crawl.has_asked_for_news_only,
             "it was resumed from a JOBDIR": crawl.is_resumed,
             "another run shared the work": self._is_shared or crawl.has_shared_queue,
             "an item failed before it was compared": crawl.delivery.failed_before_verdict,
-            _EMPTIED_PAGE: crawl.gone_items.has_emptied_page,
+            _IN_DOUBT: self._gaps.is_in_doubt and not crawl.part.has_waited_enough(),
         }
         return next((reason for reason, holds in reasons.items() if holds), None)
+
+    def _has_met_items(self) -> bool:
+        counts = self._crawl.session.counts()
+        return any(counts[name] for name in _MET)
 
     async def _delivery_problems(self) -> list[str]:
         """What puts all of the run's deliveries in doubt."""
@@ -130,8 +139,8 @@ class Closing:
             if crawl.config.records:
                 session.commit(everything=not problems)
                 self._write_notes(has_failed=bool(problems or faults))
-                if crawl.page_history and not problems:
-                    crawl.page_history.save(pages)
+                if crawl.page_history:
+                    crawl.page_history.save({} if problems else pages)
             if not (problems or faults or crawl.is_stopping or crawl.gone_items.is_over_limit):
                 outcome = reason
         except StoreError as error:
@@ -144,28 +153,37 @@ class Closing:
         crawl = self._crawl
         ledger = crawl.session.ledger
         assert ledger
-        counts = crawl.session.counts()
-        is_in_doubt = (
+        crawl.part.save(self._outcome(has_failed=has_failed))
+        crawl.holders.save(has_met_all=self._incomplete is None)
+        if crawl.session.counts()["recorded"]:
+            crawl.classes.save(ledger)
+        if crawl.remote_feeds:
+            crawl.remote_feeds.save(ledger)
+
+    def _outcome(self, *, has_failed: bool) -> Outcome:
+        crawl = self._crawl
+        pagination = crawl.requests.pagination
+        has_met_items = self._has_met_items()
+        may_have_missed_items = (
             has_failed
             or crawl.failures
             or crawl.delivery.went_nowhere
             or crawl.delivery.failed_before_verdict
-            or counts["held"]
+            or crawl.session.counts()["held"]
             or crawl.stats.get_value("dedup/store_errors")
-            or crawl.requests.has_met_empty_next_page
             or self._is_shared
             or crawl.is_resumed
         )
-        has_met_items = any(counts[name] for name in _MET)
-        is_clean = self._ran_out_of_work and not is_in_doubt
-        crawl.part.save(
-            clean=is_clean,
-            full=has_met_items and not crawl.requests.pages_stopped,
-            complete=self._incomplete is None,
-            has_waited=self._incomplete == _EMPTIED_PAGE,
+        # Some listings end with an empty page. One that comes sooner than before may be a block.
+        has_ended_early = (
+            pagination.has_met_empty_page and pagination.filled < crawl.part.next_pages()
         )
-        crawl.holders.save(has_met_all=self._incomplete is None)
-        if counts["recorded"]:
-            crawl.classes.save(ledger)
-        if crawl.remote_feeds:
-            crawl.remote_feeds.save(ledger)
+        is_complete = self._incomplete is None
+        return Outcome(
+            is_clean=self._ran_out_of_work and not may_have_missed_items,
+            has_seen_all_news=has_met_items and not has_ended_early,
+            is_full=has_met_items and not pagination.stopped and not crawl.has_asked_for_news_only,
+            next_pages=pagination.filled,
+            is_complete=is_complete,
+            is_in_doubt=self._incomplete == _IN_DOUBT or (is_complete and self._gaps.is_in_doubt),
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -12,8 +12,14 @@ from scrapy.settings import BaseSettings
 
 from scrapy_dedup.crawl import journey
 from scrapy_dedup.crawl.internals import Internals
-from scrapy_dedup.crawl.pages import GONE_FOR_GOOD, Pages, is_start_request, mark_of
-from scrapy_dedup.crawl.skipping import PART
+from scrapy_dedup.crawl.marks import PART, Mark, mark_of
+from scrapy_dedup.crawl.pages import NOT_FOUND, Pages
+
+
+class FailedRequest(NamedTuple):
+    mark: Mark
+    part: Any
+    """The part of an item that it carried, or None."""
 
 
 def is_resumed(settings: BaseSettings) -> bool:
@@ -28,8 +34,8 @@ class Failures:
 
     def __init__(self, crawler: Crawler, scrapy: Internals, pages: Pages) -> None:
         self.callbacks = 0
-        self.requests: dict[bytes, Any] = {}
-        """For the key of each failed page, the part of an item that its request carried."""
+        self.requests: dict[bytes, FailedRequest] = {}
+        """By the keys of their pages."""
         self._pages = pages
         scrapy.hook(receive_download=self._receive, await_download=self._await_download)
         crawler.signals.connect(self._callback_raised, signals.spider_error)
@@ -41,7 +47,8 @@ class Failures:
         self.callbacks += 1
 
     def _receive(self, receive: Callable[..., Any], result: Any, request: Request) -> Any:
-        self._note(result if isinstance(result, Response) else result.value, request)
+        outcome = result if isinstance(result, Response) else result.value
+        self._note(outcome, request)
         return receive(result, request)
 
     async def _await_download(self, download: Callable[..., Any], request: Request) -> Any:
@@ -56,19 +63,27 @@ class Failures:
         return response
 
     def _note(self, outcome: Response | BaseException, request: Request) -> None:
+        keys = self._pages.keys
         if _has_failed(outcome, request):
-            self.requests[self._pages.key_before_redirects(request)] = request.meta.get(PART)
-        elif self.requests and isinstance(outcome, Response):  # the spider may have tried again
-            self.requests.pop(self._pages.key_before_redirects(request), None)
+            failed = FailedRequest(mark_of(request), request.meta.get(PART))
+            self.requests[keys.before_redirects(request)] = failed
+        elif isinstance(outcome, IgnoreRequest):
+            self._pages.note_empty(request)
+        elif self.requests:  # the spider may have tried again
+            self.requests.pop(keys.before_redirects(request), None)
 
 
 def _has_failed(outcome: Response | BaseException, request: Request) -> bool:
     if isinstance(outcome, IgnoreRequest):
         # Scrapy leaves out pages on purpose, for robots.txt or another domain. It also gives up.
-        return "max redirections" in str(outcome) or is_start_request(request)
+        return "max redirections" in str(outcome) or _must_exist(request)
     if not isinstance(outcome, Response):
         return True
-    if outcome.status not in GONE_FOR_GOOD:
-        return outcome.status >= 400
+    if outcome.status in NOT_FOUND:
+        return _must_exist(request)
+    return outcome.status >= 400
+
+
+def _must_exist(request: Request) -> bool:
     mark = mark_of(request)
-    return is_start_request(request) or bool(mark and mark.is_next_page)
+    return mark.is_start or mark.is_next_page

@@ -1,7 +1,6 @@
 """Sending the items that a complete crawl lacked through the later pipelines and the feeds."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from scrapy_dedup.crawl import journey
@@ -9,10 +8,8 @@ from scrapy_dedup.crawl.items import GoneItem
 from scrapy_dedup.crawl.loop import next_turn
 from scrapy_dedup.crawl.stamps import stamp
 from scrapy_dedup.engine.gone import Gone
-from scrapy_dedup.engine.page_history import PageKind, PageQuestion
 from scrapy_dedup.engine.pending import Status
 from scrapy_dedup.engine.rule_run import RuleRun
-from scrapy_dedup.errors import ItemError
 from scrapy_dedup.history.base import batched
 from scrapy_dedup.log import logger
 
@@ -32,35 +29,16 @@ def pass_gone_items(process: Callable[..., Any], item: Any, *spider: Any) -> Any
 class GoneItems:
     def __init__(self, crawl: "Crawl") -> None:
         self.is_over_limit = False
-        self.has_emptied_page = False
         self._crawl = crawl
         self._sending: tuple[RuleRun, Gone] | None = None
 
-    async def spare_unseen_pages(self) -> None:
-        """Count the item of a page that failed or came back empty as present."""
-        crawl = self._crawl
-        for part in crawl.failures.requests.values():
-            self._spare_part(part)
-        failed = [PageQuestion(key) for key in crawl.failures.requests]
-        emptied = [PageQuestion(key) for key in crawl.pages.emptied]
-        if crawl.page_history and (failed or emptied):
-            await crawl.in_thread(crawl.page_history.look_up, failed + emptied)
-        for page in failed + emptied:
-            if page.run and page.run.presence:
-                page.run.presence.add(page.item)
-        # A block page may be hiding a listing. If it is still empty next time, it is believed.
-        self.has_emptied_page = not crawl.part.has_waited() and any(
-            page.record and page.record.kind is PageKind.OTHER and not page.record.item
-            for page in emptied
-        )
-
-    async def deliver(self, should_stop: Callable[[], bool]) -> None:
+    async def deliver(self, should_stop: Callable[[], bool], *, is_in_doubt: bool) -> None:
         """Find and send the gone items of every rule. Raises StoreError."""
         crawl = self._crawl
         found = {}
         for run in crawl.session.runs:
-            cutoff = crawl.part.gone_cutoff(run.plan.gone_after or 0)
-            if run.presence and cutoff is not None:
+            if run.presence and run.plan.gone_after:
+                cutoff = crawl.part.gone_cutoff(run.plan.gone_after, is_in_doubt=is_in_doubt)
                 found[run] = await crawl.in_thread(run.presence.find_gone, cutoff)
         for run, fingerprints in found.items():
             if self._are_too_many(run, len(fingerprints)):
@@ -98,17 +76,13 @@ class GoneItems:
         self._sending = None
         await next_turn(crawl.loop)
 
-    def _spare_part(self, part: Any) -> None:
-        run = None if part is None else self._crawl.session.run_for(type(part))
-        if run and run.presence:
-            with suppress(ItemError):
-                run.presence.add(run.rule.fingerprint(part))
-
     def _are_too_many(self, run: RuleRun, count: int) -> bool:
         assert run.presence
+        if self._crawl.config.mode == "baseline":
+            return False
         listed = min(run.presence.listed, run.known)
         limit = self._crawl.config.gone_limit
-        if count <= max(_ALWAYS_ALLOWED, listed * limit) or self._crawl.config.mode == "baseline":
+        if count <= max(_ALWAYS_ALLOWED, listed * limit):
             return False
         logger.error(
             "%s of %s items would be gone at once, which is above DEDUP_GONE_LIMIT (%g%%), so none "

@@ -1,45 +1,23 @@
-"""What each response gave, and which of the pages are item pages."""
+"""What each response gave."""
 
 import re
-from collections import Counter
-from hashlib import blake2b
-from typing import Any, NamedTuple
+from contextvars import ContextVar
+from typing import Any
 
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from scrapy_dedup.crawl.listings import Link, Listings
+from scrapy_dedup.crawl.marks import Mark, mark_of
+from scrapy_dedup.crawl.page_keys import PageKeys, callback_of
 from scrapy_dedup.engine.page_history import PageKind, PageRecord
 from scrapy_dedup.engine.pending import PendingItem, Status
 from scrapy_dedup.history.base import Answer
 from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
 
-GONE_FOR_GOOD = (404, 410)
-_MARK = "_dedup_page"
+NOT_FOUND = (404, 410)
 _PAGINATED = re.compile(r"(?i)[?&](page|paged|page_?num(ber)?|offset|start)=\d")
-
-
-class Mark(NamedTuple):
-    """What is noted in a followed request's meta, so that it outlasts redirects and retries."""
-
-    key: bytes = b""
-    is_next_page: bool = False
-    lastmod: str = ""
-
-
-def mark_of(request: Request) -> Mark | None:
-    found = request.meta.get(_MARK)
-    return None if found is None else Mark(*found)
-
-
-def set_mark(request: Request, mark: Mark) -> None:
-    """Also needed without a key: the meta may be a copy of another request's."""
-    if any(mark) or _MARK in request.meta or "is_start_request" in request.meta:
-        request.meta[_MARK] = tuple(mark)
-
-
-def is_start_request(request: Request) -> bool:
-    return bool(request.meta.get("is_start_request")) and _MARK not in request.meta
 
 
 class Page:
@@ -51,6 +29,7 @@ class Page:
     """Items and item requests that are known and unchanged."""
     has_news = False
     has_unknown_requests = False
+    has_items_left_out = False
     is_settled = True
     """False once its callback has raised, or one of its items was not delivered."""
     last_item: PendingItem | None = None
@@ -58,8 +37,12 @@ class Page:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.next_pages: list[Request] = []
-        self.links: list[tuple[bytes, object]] = []
-        """The key and the callback of each request that it yielded, if pages are remembered."""
+        self.links: list[Link] = []
+        """The requests that it yielded, if pages are remembered."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.items or self.requests or self.has_items_left_out)
 
     def count(self, pending: PendingItem) -> None:
         """Note the verdict on one of its items."""
@@ -73,39 +56,41 @@ class Page:
             self.has_news = True
 
 
+current: ContextVar[Page | None] = ContextVar("scrapy_dedup_page", default=None)
+"""The page whose callback is running."""
+
+
+def note_known_to_spider() -> None:
+    """A callback has learnt that an item is known, and so may not yield it."""
+    page = current.get()
+    if page:
+        page.known += 1
+        page.has_items_left_out = True
+
+
 class Pages:
     """The pages of one crawl. If it `remembers`, it collects a record of each."""
 
     def __init__(self, crawler: Crawler, *, remembers: bool, is_resumed: bool) -> None:
         self.remembers = remembers
+        self.keys = PageKeys(crawler)
+        self.listings = Listings()
         self.with_news = 0
         """How many pages brought something new."""
         self.with_known = 0
-        self.emptied: list[bytes] = []
-        """The keys of the pages that were answered as if all were well, and gave nothing."""
-        self._fingerprinter = crawler.request_fingerprinter
+        self.empty: dict[bytes, Mark] = {}
+        """The pages that gave nothing, though they did not fail."""
+        self.not_found: list[bytes] = []
         self._is_resumed = is_resumed
         self._open: dict[int, Page] = {}
-        self._records: dict[bytes, tuple[PageRecord, object]] = {}
-        self._listings: set[bytes] = set()
-        self._lead_of_item_pages: Counter[object] = Counter()
-
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def key(self, request: Request) -> bytes:
-        """The request's fingerprint, in the length of ours."""
-        fingerprint = self._fingerprinter.fingerprint(request)
-        if len(fingerprint) == 20:  # Scrapy's own is a hash already
-            return fingerprint[:FINGERPRINT_SIZE]
-        return blake2b(fingerprint, digest_size=FINGERPRINT_SIZE).digest()
-
-    def key_before_redirects(self, request: Request) -> bytes:
-        mark = mark_of(request)
-        return (mark and mark.key) or self.key(request)
+        self._records: dict[bytes, PageRecord] = {}
+        self._callbacks: dict[bytes, object] = {}
+        if remembers:
+            crawler.signals.connect(self._request_dropped, signals.request_dropped)
 
     def open(self, request: Request, response: Any) -> Page:
-        page = self._open[id(response)] = Page(request)
+        page = Page(request)
+        self._open[id(response)] = page
         return page
 
     def page_of(self, response: Any) -> Page | None:
@@ -119,61 +104,76 @@ class Pages:
 
     def close(self, page: Page, response: Any) -> None:
         self._open.pop(id(response), None)
-        self.with_news += page.has_news or not page.is_settled
-        self.with_known += page.known > 0
+        if page.has_news or not page.is_settled:
+            self.with_news += 1
+        if page.known:
+            self.with_known += 1
         if not self.remembers or not isinstance(response, Response):
             return
-        self._find_next_pages(page)
-        if page.is_settled and (response.status < 300 or response.status in GONE_FOR_GOOD):
+        self.listings.note_page(callback_of(page.request), page.items, page.links)
+        is_an_answer = response.status < 400 or response.status in NOT_FOUND
+        if is_an_answer and page.is_settled:
             self._remember(page, response)
 
-    def note_skip(self, request: Request) -> None:
-        self._lead_of_item_pages[callback_of(request)] += 1
+    def note_empty(self, request: Request) -> None:
+        """Note a request that came to nothing, and did not fail."""
+        if self.remembers:
+            key = self.keys.before_redirects(request)
+            self.empty[key] = mark_of(request)
+            self._records.setdefault(key, PageRecord(PageKind.EMPTY))
+
+    def carry_over_item(self, key: bytes, earlier: PageRecord) -> None:
+        """Keep in mind whose page an empty page was."""
+        record = self._records.get(key)
+        if record and record.kind is PageKind.EMPTY:
+            self._records[key] = PageRecord(PageKind.EMPTY, earlier.history, earlier.item)
 
     def forget_all(self) -> None:
         """Their items are in doubt, so the pages must be downloaded again."""
         self._records.clear()
+        self._callbacks.clear()
         for page in self._open.values():
             page.is_settled = False
 
     def take_records(self) -> dict[bytes, PageRecord]:
-        """The records so far. A lone item on a page of a listing does not make an item page."""
-        records = {}
-        for key, (record, callback) in self._records.items():
-            is_listing = key in self._listings or self._lead_of_item_pages[callback] <= 0
-            if record.kind is PageKind.ITEM_PAGE and is_listing:
-                record = record._replace(kind=PageKind.OTHER)
-            records[key] = record
-        self._records = {}
-        self._listings.difference_update(records)
-        return records
+        """What to remember. Call it once, at the end of the crawl."""
+        for key, callback in self._callbacks.items():
+            if not self.listings.is_item_page(key, callback):
+                self._records[key] = self._records[key]._replace(kind=PageKind.OTHER)
+        return self._records
+
+    def _request_dropped(self, request: Request) -> None:
+        # Of many redirects to one block page, the duplicate filter drops all but the first.
+        if request.meta.get("redirect_urls") and mark_of(request).key:
+            self.note_empty(request)
 
     def _remember(self, page: Page, response: Response) -> None:
-        request = page.request
-        key = self.key_before_redirects(request)
-        callback = callback_of(request)
-        record = self._describe(page)
-        if page.items > 1:
-            self._lead_of_item_pages[callback] -= 1
-        elif record.kind is PageKind.ITEM_PAGE:
-            self._lead_of_item_pages[callback] += 1
-        elif record.kind is PageKind.EMPTY and response.status < 300:
-            self.emptied.append(key)
-        if key in self._records and self._records[key][0] != record:
-            self._listings.add(key)  # one request gives different things, as with two callbacks
-        self._records[key] = (record, callback)
+        key = self.keys.before_redirects(page.request)
+        if page.is_empty and response.status in NOT_FOUND:
+            self.not_found.append(key)
+            self._records.setdefault(key, PageRecord(PageKind.EMPTY))
+            return
+        if page.is_empty:
+            self.note_empty(page.request)
+            return
+        record = self._describe(page, response)
+        if record.kind is PageKind.ITEM_PAGE:
+            self._callbacks[key] = callback_of(page.request)
+            self.listings.note_item_page(self._callbacks[key])
+        if self._records.get(key, record) != record:
+            self.listings.note_listing_page(key)  # one request gave different things
+        self._records[key] = record
 
-    def _describe(self, page: Page) -> PageRecord:
+    def _describe(self, page: Page, response: Response) -> PageRecord:
         pending = page.last_item
-        if not page.items and not page.requests:
-            return PageRecord(PageKind.EMPTY)
         if page.items != 1 or pending is None or pending.run.tracker is None:
             return PageRecord(PageKind.OTHER)
         mark = mark_of(page.request)
         may_be_skipped = (
-            mark is not None
-            and not mark.is_next_page
+            mark.may_be_item_page
+            and response.status < 300
             and not page.requests
+            and not page.has_items_left_out
             and not self._is_resumed  # what linked to it is not known
             and not _PAGINATED.search(page.request.url)
         )
@@ -181,22 +181,5 @@ class Pages:
             PageKind.ITEM_PAGE if may_be_skipped else PageKind.OTHER,
             pending.run.tracker.history.id,
             pending.stored_identity[:FINGERPRINT_SIZE],
-            mark.lastmod if mark else "",
+            mark.lastmod,
         )
-
-    def _find_next_pages(self, page: Page) -> None:
-        """From a page that holds items, a link to its own callback or a lone one leads on."""
-        if not page.items:
-            return
-        own_callback = callback_of(page.request)
-        links = Counter(callback for _, callback in set(page.links))
-        for key, callback in page.links:
-            if callback == own_callback or links[callback] == 1:
-                self._listings.add(key)
-
-
-def callback_of(request: Request) -> object:
-    """What handles a request. A CrawlSpider has one callback, and tells its rules by number."""
-    callback = request.callback
-    name = getattr(callback, "__name__", "parse")
-    return name, request.meta.get("rule")

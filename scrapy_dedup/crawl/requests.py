@@ -1,31 +1,27 @@
-"""Screening the requests that a spider yields: skipping item pages, and stopping pagination."""
+"""Screening the requests that a spider yields: skipping item pages, and holding next pages back."""
 
 from collections.abc import AsyncIterator, Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from scrapy_dedup.crawl.failures import Failures
 from scrapy_dedup.crawl.internals import Internals
+from scrapy_dedup.crawl.listings import Link
 from scrapy_dedup.crawl.loop import next_turn
-from scrapy_dedup.crawl.pages import Mark, Page, Pages, callback_of, mark_of, set_mark
+from scrapy_dedup.crawl.marks import NEXT_PAGE, PART, Mark, mark_of, set_mark
+from scrapy_dedup.crawl.page_keys import callback_of
+from scrapy_dedup.crawl.pages import Page, Pages, current
+from scrapy_dedup.crawl.pagination import Pagination
 from scrapy_dedup.crawl.settings import Config
-from scrapy_dedup.crawl.skipping import PART, Finding, Skipper
+from scrapy_dedup.crawl.sitemaps import Lastmods
+from scrapy_dedup.crawl.skipping import Finding, Skipper
 from scrapy_dedup.engine.batcher import EventLoop
 from scrapy_dedup.engine.session import Session
 from scrapy_dedup.log import logger
 
-NEXT_PAGE = "dedup_next_page"
 _SKIPS_PER_TURN = 100
-
-
-class _Undecided(NamedTuple):
-    """A page whose requests may yet bring news, and the crawl's tally when it arrived."""
-
-    page: Page
-    with_news: int
-    with_known: int
 
 
 class RequestScreen:
@@ -45,52 +41,52 @@ class RequestScreen:
     ) -> None:
         self.why_go_on: str | None = "nothing is known of earlier crawls"
         """Why every next page is followed, or None if pagination may stop."""
-        self.pages_stopped = 0
-        self.has_met_empty_next_page = False
-        self._crawler = crawler
+        self.pagination = Pagination(crawler, session, pages, failures)
         self._config = config
         self._session = session
         self._loop = loop
         self._pages = pages
         self._skipper = skipper
-        self._failures = failures
+        self._lastmods = Lastmods()
+        self._has_items_without_rule = None in config.plans.values()
         self._has_told = False
-        self._undecided: list[_Undecided] = []
         scrapy.hook(handle_page=self._handle_page, handle_output=self._handle_output)
+        scrapy.hook_start(self._screen_start)
         crawler.signals.connect(self._callback_raised, signals.spider_error)
-        crawler.signals.connect(self._decide_the_rest, signals.spider_idle)
-        if config.holds_items_back:
-            scrapy.hook_start(self._screen_start)
+        if config.skip_pages:
+            self._lastmods.watch(crawler.spider)
 
-    def schedule_the_rest(self) -> None:
-        """The crawl is being cut off. Leave the waiting next pages to a JOBDIR."""
-        while self._undecided:
-            for request in self._undecided.pop().page.next_pages:
-                self._crawler.engine.crawl(request)
+    @property
+    def pages_stopped(self) -> int:
+        return self.pagination.stopped
 
     async def _handle_page(
         self, handle: Callable[..., Any], result: Any, request: Request, response: Any
     ) -> None:
         page = self._pages.open(request, response)
-        tally = (self._pages.with_news, self._pages.with_known)
+        tally = self.pagination.tally()
+        token = current.set(page)
         try:
             await handle(result, request, response)
         finally:
+            current.reset(token)
             self._pages.close(page, response)
-        if page.next_pages and page.has_unknown_requests and self._may_wait(page):
-            self._undecided.append(_Undecided(page, *tally))
-        elif page.next_pages:
-            self._follow_or_stop(page)
-        elif not page.items and not page.requests and self.why_go_on is None:
-            # A block page looks like this, and new items may lie behind it.
-            mark = mark_of(request)
-            self.has_met_empty_next_page |= bool(mark and mark.is_next_page)
+        self.pagination.page_done(page, tally)
 
     def _handle_output(self, handle: Callable[..., Any], output: Any, response: Any) -> Any:
-        page = isinstance(output, Request) and self._pages.page_of(response)
-        if page:
-            return self._handle_request(handle, output, response, page)
+        if isinstance(output, Request):
+            page = self._pages.page_of(response)
+            if page:
+                return self._handle_request(handle, output, response, page)
+        elif self._has_items_without_rule:
+            self._note_if_without_rule(output, response)
         return handle(output, response)
+
+    def _note_if_without_rule(self, item: Any, response: Any) -> None:
+        """Such an item is never known, so its page has news."""
+        page = self._pages.page_of(response)
+        if page and self._session.run_for(type(item)) is None:
+            page.has_news = True
 
     async def _handle_request(
         self, handle: Callable[..., Any], request: Request, response: Any, page: Page
@@ -98,63 +94,70 @@ class RequestScreen:
         page.requests += 1
         # Taken out, so that `meta=response.meta` does not hand it on to item requests.
         is_next_page = bool(request.meta.pop(NEXT_PAGE, False))
-        key = b""
-        if self._pages.remembers:
-            key = self._pages.key(request)
-            page.links.append((key, callback_of(request)))
-        mark = Mark(key, is_next_page, self._skipper.lastmod(request))
-        set_mark(request, mark)
-        if self._config.holds_items_back and is_next_page and self._may_stop():
-            page.next_pages.append(request)
+        if self._pages.keys.is_retry(request, page.request):
+            set_mark(request, mark_of(page.request))
+            page.has_unknown_requests = True
+            await handle(request, response)
             return
-        if self._config.holds_items_back and not is_next_page:
-            finding = await self._skipper.screen(request, mark, _own_part(request, page))
-            page.has_news |= finding is Finding.NEWS
-            page.has_unknown_requests |= finding is Finding.UNKNOWN
-            page.known += finding in (Finding.KNOWN, Finding.SKIPPED)
-            if finding in (Finding.SKIPPED, Finding.SKIPPED_AGAIN):
-                return
-        await handle(request, response)
+        mark = self._mark_link(request, page, is_next_page)
+        if not self._config.holds_items_back:
+            await handle(request, response)
+        elif is_next_page and self._may_stop():
+            page.next_pages.append(request)
+        elif is_next_page or await self._is_needed(request, mark, page):
+            await handle(request, response)
+
+    def _mark_link(self, request: Request, page: Page, is_next_page: bool) -> Mark:
+        mark = Mark(is_next_page=is_next_page)
+        if self._pages.remembers:
+            link = Link(self._pages.keys.of_link(request), callback_of(request))
+            page.links.append(link)
+            mark = Mark(
+                link.key,
+                is_next_page=is_next_page,
+                continues_listing=page.items > 0 and link.callback == callback_of(page.request),
+                lastmod=self._lastmods.take(request),
+            )
+        set_mark(request, mark)
+        return mark
+
+    async def _is_needed(self, request: Request, mark: Mark, page: Page) -> bool:
+        finding = await self._skipper.screen(request, mark, _own_part(request, page))
+        if finding is Finding.NEWS:
+            page.has_news = True
+        elif finding is Finding.UNKNOWN:
+            page.has_unknown_requests = True
+        elif finding is Finding.SKIPPED:
+            page.known += 1
+        return not finding.is_skip
 
     async def _screen_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         skips = 0
         async for output in start:
-            if isinstance(output, Request) and output.meta.get(PART) is not None:
-                finding = await self._skipper.screen(output, Mark(), output.meta[PART])
-                if finding in (Finding.SKIPPED, Finding.SKIPPED_AGAIN):
-                    skips += 1
-                    if skips % _SKIPS_PER_TURN == 0:
-                        await next_turn(self._loop)
-                    continue
-            yield output
+            if not isinstance(output, Request) or await self._is_start_needed(output):
+                yield output
+                continue
+            skips += 1
+            if skips % _SKIPS_PER_TURN == 0:
+                await next_turn(self._loop)
 
-    def _may_wait(self, page: Page) -> bool:
-        return not page.has_news and self._crawler.engine.running
+    async def _is_start_needed(self, request: Request) -> bool:
+        """Only its own `dedup_item` can make a start request unnecessary."""
+        request.meta.pop(NEXT_PAGE, None)
+        mark = Mark(is_start=True)
+        if self._pages.remembers:
+            mark = Mark(self._pages.keys.before_redirects(request), is_start=True)
+        set_mark(request, mark)
+        if not self._config.holds_items_back:
+            return True
+        finding = await self._skipper.screen(request, mark, request.meta.get(PART))
+        return not finding.is_skip
 
     def _may_stop(self) -> bool:
         if self.why_go_on and not self._has_told:
             self._has_told = True
             logger.info("Following every next page, since %s.", self.why_go_on)
         return self.why_go_on is None
-
-    def _decide_the_rest(self) -> None:
-        """All requests have been answered. A page had news if any page since then has."""
-        while self._undecided:
-            page, with_news, with_known = self._undecided.pop()
-            page.has_news = self._pages.with_news > with_news or bool(self._failures)
-            page.known += self._pages.with_known > with_known
-            self._follow_or_stop(page)
-
-    def _follow_or_stop(self, page: Page) -> None:
-        if page.has_news or not page.known or not page.is_settled:
-            for request in page.next_pages:
-                self._crawler.engine.crawl(request)
-            return
-        logger.debug("Not following the next page of %s: it brought nothing new.", page.request)
-        self.pages_stopped += len(page.next_pages)
-        self._crawler.stats.inc_value("dedup/pages_stopped", len(page.next_pages))
-        for tracker in self._session.trackers():
-            tracker.recorder.suspend_last_n()
 
     def _callback_raised(self, response: Any) -> None:
         page = self._pages.page_of(response)

@@ -81,17 +81,16 @@ class Presence:
                 self._unwritten.extend(batch)
                 raise
 
+    def lacks_any(self, cutoff: int) -> bool:
+        """Whether any item has not been met since `cutoff`."""
+        return any(self._claims.known(batch) for batch in batched(self._absent(cutoff)))
+
     def find_gone(self, cutoff: int) -> list[bytes]:
         """The fingerprints of the delivered items that nobody has met since `cutoff`."""
-        absent = (
-            entry.fingerprint
-            for entry in self._history.scan(Selection(seen_before=cutoff))
-            if entry.fingerprint not in self._met
-        )
         recent = microseconds(_ABANDONED_AFTER)
         other_parts = [part for part, age in self._other_parts() if age < recent]
         gone = []
-        for batch in batched(absent):
+        for batch in batched(self._absent(cutoff)):
             entries = self._claims.known(batch)
             elsewhere = {entry.fingerprint for part in other_parts for entry in part.get(batch)}
             for fingerprint in batch:
@@ -105,9 +104,8 @@ class Presence:
     def load(self, fingerprints: Sequence[bytes]) -> list[Gone]:
         """These gone items with their kept values. One that has none cannot be told."""
         found = []
-        for fingerprint, details in zip(
-            fingerprints, self._items.details(fingerprints), strict=True
-        ):
+        all_details = self._items.details(fingerprints)
+        for fingerprint, details in zip(fingerprints, all_details, strict=True):
             if details:
                 found.append(Gone(fingerprint, kept.unpack(details).values))
             else:
@@ -134,6 +132,11 @@ class Presence:
             if age > microseconds(lifetime):
                 deque(histories.forget(part), maxlen=0)
         return len(self._delivered)
+
+    def _absent(self, cutoff: int) -> Iterator[bytes]:
+        for entry in self._history.scan(Selection(seen_before=cutoff)):
+            if entry.fingerprint not in self._met:
+                yield entry.fingerprint
 
     def _other_parts(self) -> Iterator[tuple[History, int]]:
         """What each other part lists, and the time since its last crawl."""

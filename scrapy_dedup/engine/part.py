@@ -3,13 +3,30 @@
 A *part* is what one spider crawls with one set of arguments.
 """
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from scrapy_dedup.engine.ledger import EDITED
 from scrapy_dedup.engine.session import Session
 from scrapy_dedup.history.base import SECOND, microseconds
+
+_CRAWLS_TO_WAIT = 2
+"""On a large site some page is newly empty in every crawl, and gone items cannot wait for ever."""
+
+
+class Outcome(NamedTuple):
+    """How a crawl went."""
+
+    is_clean: bool
+    """Nothing failed, and all was delivered."""
+    has_seen_all_news: bool
+    """No block page can have hidden a new item from it."""
+    is_full: bool
+    next_pages: int
+    is_complete: bool
+    is_in_doubt: bool
+    """It was otherwise complete, but an empty page may have hidden the items that it lacked."""
 
 
 @dataclass
@@ -20,9 +37,11 @@ class _Progress:
     clean: int = 0
     full: int = 0
     """Of the last clean crawl that followed every next page."""
+    next_pages: int = 0
+    """How many of them gave something, when a crawl last followed them all."""
     complete: list[int] = field(default_factory=list)
-    has_waited: bool = False
-    """Whether the last crawl was not complete only because a page had become empty."""
+    in_doubt: list[int] = field(default_factory=list)
+    """Of the last crawls in doubt, unless one without doubt was complete since."""
 
 
 class Part:
@@ -39,8 +58,8 @@ class Part:
         progress = ledger.note(self._name(), _Progress)
         if ledger.note(EDITED, int) >= progress.clean:
             # Items were forgotten, and only a crawl of everything brings them again.
-            progress = _Progress(complete=progress.complete)
-        self._before = _Progress(**vars(progress))
+            progress = replace(progress, last_was_clean=False, clean=0, full=0)
+        self._before = replace(progress)
         self._progress = progress
         if progress.last_was_clean and not self._session.policy.dry:
             progress.last_was_clean = False  # which is right if this run is killed
@@ -51,8 +70,13 @@ class Part:
             return None
         return datetime.fromtimestamp(self._before.clean / SECOND, UTC)
 
-    def has_waited(self) -> bool:
-        return self._before.has_waited
+    def has_waited_enough(self) -> bool:
+        """Whether a crawl in doubt counts as complete, after so many others in doubt."""
+        return len(self._before.in_doubt) >= _CRAWLS_TO_WAIT
+
+    def next_pages(self) -> int:
+        """How long the listings were, when a crawl last went to their end."""
+        return self._before.next_pages
 
     def why_go_to_the_end(self, full_crawl_every: float) -> str | None:
         """Why this crawl must follow every next page, or None if it may stop early."""
@@ -60,20 +84,26 @@ class Part:
         if not before.full:
             return "no crawl has done so yet without a failure"
         if not before.last_was_clean:
-            return "the last crawl failed or was cut off"
-        # With half the TTL, no gap between runs that the TTL itself allows lets an item expire.
+            return "the last crawl failed, was cut off or may have been blocked"
+        # At half the TTL, so that no regular schedule lets a listed item expire.
         interval = min(full_crawl_every, self._session.policy.bounds.ttl / 2)
         age = self._session.report.started - before.full
-        if age < 0 or (math.isfinite(interval) and age >= microseconds(interval)):
+        if age < 0 or age >= microseconds(interval):
             return "a full crawl is due"
         return None
 
-    def gone_cutoff(self, after: int) -> int | None:
-        """The start of the earliest of `after` complete crawls that end with this one."""
+    def gone_cutoff(self, after: int, *, is_in_doubt: bool) -> int:
+        """The start of the earliest of `after` complete crawls that end with this one, or 0.
+
+        In doubt, the other crawls in doubt must have lacked an item too.
+        """
         starts = [*self._before.complete, self._session.report.started]
         if len(starts) < after:
-            return None
-        return min(starts[-after:])
+            return 0
+        starts = starts[-after:]
+        if is_in_doubt:
+            starts += self._before.in_doubt
+        return min(starts)
 
     def is_shared(self) -> bool:
         """Whether another run may have crawled this part at the same time."""
@@ -82,24 +112,30 @@ class Part:
         if not peers or session.ledger is None:
             return False
         reports = session.ledger.runs(peers)
-        return len(reports) < len(peers) or any(r.part == session.report.part for r in reports)
+        if len(reports) < len(peers):
+            return True
+        return any(report.part == session.report.part for report in reports)
 
-    def save(self, *, clean: bool, full: bool, complete: bool, has_waited: bool) -> None:
-        """Note how this crawl went. It is `clean` if nothing failed and all was delivered."""
+    def save(self, outcome: Outcome) -> None:
         session = self._session
         if session.policy.dry or session.ledger is None:
             return
         progress = self._progress or session.ledger.note(self._name(), _Progress)
         started = session.report.started
-        progress.has_waited = has_waited
-        progress.last_was_clean = clean and self._progress is not None
-        if progress.last_was_clean:
+        is_clean = outcome.is_clean and self._progress is not None
+        progress.last_was_clean = is_clean and outcome.has_seen_all_news
+        if is_clean:
             progress.clean = started
-            if full:
-                progress.full = started
+        if is_clean and outcome.is_full:
+            progress.full = started
+            progress.next_pages = outcome.next_pages
         needed = max((run.plan.gone_after or 0 for run in session.runs), default=0)
-        if complete and needed:
+        if outcome.is_complete and needed:
             progress.complete = [*progress.complete, started][-needed:]
+        if outcome.is_in_doubt:
+            progress.in_doubt = [*progress.in_doubt, started][-_CRAWLS_TO_WAIT:]
+        elif outcome.is_complete:
+            progress.in_doubt = []
         session.ledger.write_note(self._name(), progress)
 
     def _name(self) -> str:
