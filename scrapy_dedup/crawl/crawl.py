@@ -185,6 +185,7 @@ class Crawl:
         finally:
             if self.pages.remembers:
                 self.page_history = PageHistory(session)
+                self.skipper.history = self.page_history
                 self.skipper.look_up = Batcher(
                     self._look_up_pages, session.executor, self.loop, may_block=True
                 )

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DropItem
 
-from scrapy_dedup.crawl import internals, journey, media, settings
+from scrapy_dedup.crawl import internals, journey, media, pages, settings
 from scrapy_dedup.crawl.crawl import Crawl
 from scrapy_dedup.crawl.delivery import Withheld
 from scrapy_dedup.crawl.items import DuplicateItem, GoneItem
@@ -81,7 +81,9 @@ class DedupPipeline:
             return Status.REPEAT
         question = run.question(item, identity)
         await crawl.verdicts.answer(question)
-        run.counts["known_to_spider"] += question.status is Status.SEEN
+        if question.status is Status.SEEN:
+            run.counts["known_to_spider"] += 1
+            pages.note_known_to_spider()
         return question.status or Status.NEW
 
     async def open_spider(self) -> None:
