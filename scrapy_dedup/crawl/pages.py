@@ -24,12 +24,13 @@ class Page:
     """One response, while its callback's output is handled."""
 
     items = 0
+    items_left_out = 0
+    """Known items that the callback asked about, and so may not have yielded."""
     requests = 0
     known = 0
     """Items and item requests that are known and unchanged."""
     has_news = False
     has_unknown_requests = False
-    has_items_left_out = False
     is_settled = True
     """False once its callback has raised, or one of its items was not delivered."""
     last_item: PendingItem | None = None
@@ -41,8 +42,12 @@ class Page:
         """The requests that it yielded, if pages are remembered."""
 
     @property
+    def listed_items(self) -> int:
+        return self.items + self.items_left_out
+
+    @property
     def is_empty(self) -> bool:
-        return not (self.items or self.requests or self.has_items_left_out)
+        return not self.listed_items and not self.requests
 
     def count(self, pending: PendingItem) -> None:
         """Note the verdict on one of its items."""
@@ -65,7 +70,7 @@ def note_known_to_spider() -> None:
     page = current.get()
     if page:
         page.known += 1
-        page.has_items_left_out = True
+        page.items_left_out += 1
 
 
 class Pages:
@@ -110,7 +115,7 @@ class Pages:
             self.with_known += 1
         if not self.remembers or not isinstance(response, Response):
             return
-        self.listings.note_page(callback_of(page.request), page.items, page.links)
+        self.listings.note_page(callback_of(page.request), page.listed_items, page.links)
         is_an_answer = response.status < 400 or response.status in NOT_FOUND
         if is_an_answer and page.is_settled:
             self._remember(page, response)
@@ -166,14 +171,13 @@ class Pages:
 
     def _describe(self, page: Page, response: Response) -> PageRecord:
         pending = page.last_item
-        if page.items != 1 or pending is None or pending.run.tracker is None:
+        if page.listed_items != 1 or pending is None or pending.run.tracker is None:
             return PageRecord(PageKind.OTHER)
         mark = mark_of(page.request)
         may_be_skipped = (
             mark.may_be_item_page
             and response.status < 300
             and not page.requests
-            and not page.has_items_left_out
             and not self._is_resumed  # what linked to it is not known
             and not _PAGINATED.search(page.request.url)
         )

@@ -112,10 +112,11 @@ class RequestScreen:
         if self._pages.remembers:
             link = Link(self._pages.keys.of_link(request), callback_of(request))
             page.links.append(link)
+            has_same_callback = link.callback == callback_of(page.request)
             mark = Mark(
                 link.key,
                 is_next_page=is_next_page,
-                continues_listing=page.items > 0 and link.callback == callback_of(page.request),
+                continues_listing=has_same_callback and page.listed_items > 0,
                 lastmod=self._lastmods.take(request),
             )
         set_mark(request, mark)

@@ -17,6 +17,7 @@ from scrapy_dedup.history.trim import trim
 _SHAPE = b"pg"
 _SPARE_PAGES = 1_000
 _MOST_PAGES_IN_MEMORY = 250_000
+_CALLS_PER_LOOK_UP = 3
 
 
 class PageKind(IntEnum):
@@ -136,7 +137,7 @@ class PageHistory:
         if not self._look_ups:
             self._size = self._history.state().items
         self._look_ups += 1
-        return self._size <= min(self._look_ups * BATCH, _MOST_PAGES_IN_MEMORY)
+        return self._size <= min(self._look_ups * _CALLS_PER_LOOK_UP * BATCH, _MOST_PAGES_IN_MEMORY)
 
     def _with_details(self, entries: Iterable[Entry]) -> dict[bytes, _StoredPage]:
         pages = {}
