@@ -34,7 +34,8 @@ def measure(redis_url, sizes):
         client.flushdb()
         with TemporaryDirectory() as folder:
             file = Path(folder, "history.db")
-            figures |= _figures("SQLite", f"sqlite:///{file}", size, lambda f=file: f.stat().st_size)
+            url = f"sqlite:///{file}"
+            figures |= _figures("SQLite", url, size, lambda f=file: f.stat().st_size)
         for title, value in figures.items():
             rows.setdefault(title, {})[size] = value
     return rows

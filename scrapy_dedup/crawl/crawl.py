@@ -93,10 +93,12 @@ class Crawl:
             skipper=self.skipper,
             failures=self.failures,
         )
+        self.gone_items = GoneItems(self)
+        if config.finds_gone:
+            self.gone_items.admit_to_feeds()
         local_feeds = LocalFeeds(sets_aside=self.protects_feeds) if config.history else None
         self.feeds = FeedAudit(crawler, scrapy, local_feeds, self._check_feed)
         self.holders = Holders(session, scrapy, self.pages.forget_all)
-        self.gone_items = GoneItems(self)
         self.closing = Closing(self)
         self.delivery = DeliveryTracker(
             crawler,

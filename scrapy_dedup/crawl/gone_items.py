@@ -1,9 +1,14 @@
 """Sending the items that a complete crawl lacked through the later pipelines and the feeds."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from itemadapter import ItemAdapter
+from scrapy.extensions.feedexport import ItemFilter
+
 from scrapy_dedup.crawl import journey
+from scrapy_dedup.crawl.internals import wrap
 from scrapy_dedup.crawl.items import GoneItem
 from scrapy_dedup.crawl.loop import next_turn
 from scrapy_dedup.crawl.stamps import stamp
@@ -52,6 +57,13 @@ class GoneItems:
                         return
                     await self._send(run, gone)
 
+    def admit_to_feeds(self) -> None:
+        """Have each feed that is limited to `item_classes` take the gone items of those classes."""
+        exporter = self._crawl.scrapy.exporter
+        for item_filter in exporter.filters.values() if exporter else ():
+            if type(item_filter) is ItemFilter and item_filter.item_classes:
+                wrap(item_filter, "accepts", partial(self._accepts, item_filter.item_classes))
+
     def set_out(self, item: GoneItem) -> None:
         """Note that a gone item has reached the pipeline."""
         trip = journey.under_way()
@@ -60,6 +72,20 @@ class GoneItems:
             trip.gone_from = run.presence
             trip.fingerprint = gone.fingerprint
             trip.doubts_before = self._crawl.holders.doubts
+
+    def _accepts(
+        self, classes: tuple[type, ...], accepts: Callable[[Any], bool], item: Any
+    ) -> bool:
+        if type(item) is not GoneItem or self._sending is None:
+            return accepts(item)
+        run, gone = self._sending
+        return accepts(item) or any(self._may_have_been(kind, run, gone) for kind in classes)
+
+    def _may_have_been(self, kind: type, run: RuleRun, gone: Gone) -> bool:
+        if self._crawl.session.run_for(kind) is not run:
+            return False
+        fields = ItemAdapter.is_item_class(kind) and ItemAdapter.get_field_names_from_class(kind)
+        return not fields or gone.values.keys() <= set(fields)
 
     async def _send(self, run: RuleRun, gone: Gone) -> None:
         crawl = self._crawl
@@ -70,6 +96,7 @@ class GoneItems:
             run.presence.confirm(gone.fingerprint)
             return
         item = GoneItem(gone.values)
+        item.class_name = run.plan.spec.get("class")
         stamp(item, crawl.config, run.plan, Status.GONE, gone.fingerprint)
         self._sending = (run, gone)
         await crawl.scrapy.carry(item)

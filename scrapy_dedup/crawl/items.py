@@ -43,4 +43,9 @@ class GoneItem(dict[str, Any]):
     """An item that the site no longer lists: its kept values, with the status "gone".
 
     It passes through the later pipelines and the feeds at the end of a complete crawl.
+
+    Attributes:
+        class_name: The name of its class in DEDUP_RULES, or None under the top-level rule.
     """
+
+    class_name: str | None = None

@@ -110,9 +110,19 @@ class Skipper:
             self._downloaded.add(mark.key)
             return Finding.UNKNOWN
         if page.run and await self._is_unchanged(page, page.run, mark):
+            if page.run.rule.watch and not self._config.recheck and not mark.lastmod:
+                self._warn_of_hidden_changes()
             return self._skip(request, page.run, mark.key)
         self._downloaded.add(mark.key)
         return Finding.NEWS
+
+    def _warn_of_hidden_changes(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "The rule watches for changes, but a skipped page is never downloaded again, so "
+                "its changes cannot be seen. Set DEDUP_RECHECK, for instance to '1d'."
+            )
 
     async def _answer(self, page: PageQuestion) -> None:
         if self.history is None or self.look_up is None:

@@ -38,6 +38,11 @@ def log_start(config: Config, session: Session, warnings: list[str]) -> None:
         config.policy.bounds,
         "" if config.mode == "filter" else f" Mode: {config.mode}.",
     )
+    if any(run.known and run.presence and not run.presence.listed for run in session.runs):
+        logger.info(
+            "This is the first crawl with these spider arguments that looks for gone items, so it "
+            "finds none. If an argument differs on every run, start its name with an underscore."
+        )
     for warning in warnings:
         logger.warning("%s", warning)
 
@@ -103,15 +108,12 @@ def log_end(crawl: "Crawl", incomplete: str | None) -> None:
 
 
 def _savings(skipped: int, stopped: int) -> str:
-    saved = []
-    if skipped:
-        saved.append(f"{some(skipped, 'request')} skipped")
+    saved = some(skipped + stopped, "download")
     if stopped:
-        saved.append(f"{some(stopped, 'next page')} not followed")
-    if not saved:
-        return ""
-    at_least = "at least " if stopped else ""
-    return f" Saved {at_least}{some(skipped + stopped, 'download')}: {', '.join(saved)}."
+        return f" Saved at least {saved}: {some(stopped, 'next page')} not followed."
+    if skipped:
+        return f" Saved {saved} of known items."
+    return ""
 
 
 def _warnings(crawl: "Crawl") -> list[str]:

@@ -239,3 +239,36 @@ def test_text_matches_a_number_only_in_entries_from_a_feed(project):
     project.dedup("remember", "pages", "old.csv")
     project.crawl([{"id": "2"}])
     assert project.crawl([{"id": 1}, {"id": 2}]).ids == [2]
+
+
+def test_a_feed_for_one_class_gets_the_gone_items_of_that_class(project):
+    def crawl(*items):
+        project.write("pages.json", [[items]])
+        assert project.scrapy("crawl", "pages").wait().status == 0
+
+    classes = {name: f"tests.crawl.shop.items.{name}" for name in ("Stamped", "Offer")}
+    project.settings.update(
+        DEDUP_STATUS_FIELD="status",
+        DEDUP_RULES={path: {"fields": ["id"], "gone_after": 1} for path in classes.values()},
+        FEEDS={
+            f"{name}.jl": {"format": "jl", "item_classes": [path]} for name, path in classes.items()
+        },
+    )
+    crawl({"class": "Stamped", "id": 1}, {"class": "Offer", "id": 2})
+    crawl({"class": "Stamped", "id": 1})
+    assert [item["status"] for item in project.read("Offer.jl")] == ["new", "gone"]
+    assert ids(project.read("Stamped.jl")) == [1]
+
+
+def test_skipping_pages_under_a_watching_rule_asks_for_a_recheck(project):
+    project.settings.update(WATCHING, DEDUP_SKIP_PAGES=True)
+    project.crawl(priced(1, 1), spider="linked")
+    (warning,) = project.crawl(priced(1, 1), spider="linked").said("WARNING")
+    assert "DEDUP_RECHECK" in warning
+    assert project.crawl(priced(1, 1), spider="linked", DEDUP_RECHECK="1d").said("WARNING") == []
+
+
+def test_arguments_that_differ_on_every_run_are_pointed_out(project):
+    project.settings.update(DEDUP_GONE_AFTER=1, DEDUP_STATUS_FIELD="status")
+    project.crawl(numbered(2), "-a", "day=1")
+    assert "start its name with an underscore" in project.crawl(numbered(1), "-a", "day=2").log

@@ -19,6 +19,7 @@ from scrapy_dedup import Deduplicator, Rule
 from scrapy_dedup.cli.main import main
 from scrapy_dedup.history.base import SECOND
 from scrapy_dedup.history.urls import open_store
+from tests import frozen
 from tests.engine.support import deliver, remembered
 
 HERE = Path(__file__).parent
@@ -35,24 +36,9 @@ def prices(**by_sku):
     return [{"sku": sku, "price": price} for sku, price in by_sku.items()]
 
 
-def read_redis():
-    """The fixture as {key: text, or a hash}. Its hashes are written in hex."""
-    return {
-        key: {bytes.fromhex(field): bytes.fromhex(data) for field, data in value.items()}
-        if isinstance(value, dict)
-        else value
-        for key, value in json.loads((HERE / "redis.json").read_text()).items()
-    }
-
-
 @pytest.fixture
 def url(store_url):
-    if store_url.startswith("sqlite"):
-        shutil.copyfile(HERE / "history.sqlite", store_url.removeprefix("sqlite:///"))
-        return store_url
-    with Redis.from_url(store_url) as client:
-        for key, value in read_redis().items():
-            client.hset(key, mapping=value) if isinstance(value, dict) else client.set(key, value)
+    frozen.load(HERE, store_url)
     return store_url
 
 

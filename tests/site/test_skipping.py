@@ -23,7 +23,7 @@ def test_only_new_pages_are_downloaded_and_the_log_says_so(each_store, board):
     second = each_store.run("links")
     assert second.ids == board.item_hits == [12]
     assert second.stats == {"new": 1, "recorded": 1, "requests_skipped": 12}
-    assert second.said("INFO")[-1].endswith("Saved 12 downloads: 12 requests skipped.")
+    assert second.said("INFO")[-1].endswith("Saved 12 downloads of known items.")
     assert "WARNING" not in second.log
 
 

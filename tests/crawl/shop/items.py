@@ -36,6 +36,12 @@ class Stamped:
     status: str = "unset"
 
 
+@attrs.define
+class Offer:
+    id: int
+    status: str = "unset"
+
+
 class Follower(scrapy.Item):
     a = scrapy.Field()
     b = scrapy.Field()

@@ -90,6 +90,21 @@ class Resumable(Pages):
         yield from json.loads(Path(self.source).read_text())[int(response.text)]
 
 
+class Linked(Pages):
+    """Follows a link to each item of the first page."""
+
+    name = "linked"
+
+    def parse(self, response):
+        for fields in self.pages[0]:
+            yield scrapy.Request(
+                f"data:,{fields['id']}", self.parse_item, cb_kwargs={"fields": fields}
+            )
+
+    def parse_item(self, response, fields):
+        yield build(fields)
+
+
 class Town(Pages):
     name = "town"
     custom_settings = {

@@ -1,0 +1,1 @@
+"""Format 2, frozen: no change may make these tests fail."""
