@@ -5,14 +5,18 @@ from contextlib import suppress
 from importlib import import_module
 
 from scrapy.settings import default_settings
-from scrapy.utils.misc import load_object
+from scrapy.utils.misc import load_object, walk_modules_iter
+
+from scrapy_dedup.cli.main import build_parser
 
 for name in (
-    "pydantic.networks",
-    "pydantic.main",
     "scrapy.cmdline",
     "scrapy.core.scheduler",
+    "scrapy.dupefilters",
+    "scrapy.exporters",
+    "scrapy.logformatter",
     "scrapy.pqueues",
+    "scrapy.statscollectors",
     "scrapy.squeues",
     "scrapy.spiders",
     "scrapy.pipelines.files",
@@ -20,8 +24,12 @@ for name in (
     "scrapy_dedup.crawl.addon",
     "scrapy_dedup.history.redis.store",
     "scrapy_dedup.history.sqlite.store",
+    "tests.crawl.shop.items",
 ):
     import_module(name)
+
+list(walk_modules_iter("scrapy.commands"))
+build_parser()
 
 for setting in ("EXTENSIONS", "DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES"):
     for path in getattr(default_settings, f"{setting}_BASE"):

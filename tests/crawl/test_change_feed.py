@@ -262,10 +262,10 @@ def test_a_feed_for_one_class_gets_the_gone_items_of_that_class(project):
 
 def test_skipping_pages_under_a_watching_rule_asks_for_a_recheck(project):
     project.settings.update(WATCHING, DEDUP_SKIP_PAGES=True)
-    project.crawl(priced(1, 1), spider="linked")
-    (warning,) = project.crawl(priced(1, 1), spider="linked").said("WARNING")
+    project.crawl(priced(1, 1, 1), spider="linked")
+    (warning,) = project.crawl(priced(1, 1, 1), spider="linked").said("WARNING")
     assert "DEDUP_RECHECK" in warning
-    assert project.crawl(priced(1, 1), spider="linked", DEDUP_RECHECK="1d").said("WARNING") == []
+    assert project.crawl(priced(1, 1, 1), spider="linked", DEDUP_RECHECK="1d").said("WARNING") == []
 
 
 def test_arguments_that_differ_on_every_run_are_pointed_out(project):
