@@ -154,7 +154,7 @@ class Closing:
         ledger = crawl.session.ledger
         assert ledger
         crawl.part.save(self._outcome(has_failed=has_failed))
-        crawl.holders.save(has_met_all=self._incomplete is None)
+        crawl.holders.save()
         if crawl.session.counts()["recorded"]:
             crawl.classes.save(ledger)
         if crawl.remote_feeds:

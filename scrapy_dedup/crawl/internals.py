@@ -18,6 +18,7 @@ from typing import Any
 from pydispatch import dispatcher, robustapply  # type: ignore[import-untyped]
 from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
+from scrapy.extensions.corestats import CoreStats
 from scrapy.extensions.feedexport import FeedExporter, FileFeedStorage
 
 from scrapy_dedup.errors import ConfigError, DedupError
@@ -152,6 +153,11 @@ class Internals:
         found = dispatcher.getAllReceivers(self._crawler.signals.sender, signal)
         return list(dispatcher.liveReceivers(found))
 
+    def has_only_own_receivers(self, signal: object) -> bool:
+        """Whether only Scrapy's stats listen, which need not be awaited."""
+        owners = [type(getattr(each, "__self__", None)) for each in self.receivers(signal)]
+        return owners == [CoreStats]
+
     def call_receiver(self, receiver: Any, signal: object, named: dict[str, Any]) -> Any:
         sender = self._crawler.signals.sender
         return robustapply.robustApply(receiver, **{"signal": signal, "sender": sender, **named})
@@ -184,14 +190,6 @@ def failed_receivers(results: list[Any]) -> list[tuple[Any, BaseException]]:
     return failures
 
 
-def file_exception() -> type[Exception]:
-    """What a media pipeline raises for a file that it turns down. Scrapy 2.20 moved the class."""
-    from scrapy.pipelines import files, media
-
-    found: type[Exception] = vars(media).get("FileException") or vars(files)["FileException"]
-    return found
-
-
 def overwrites(storage: FileFeedStorage) -> bool:
     return storage.write_mode == "wb"
 
@@ -201,15 +199,20 @@ def appends(storage: FileFeedStorage) -> bool:
 
 
 def _check_signature(root: Any, path: str, expected: list[str]) -> None:
-    signature = inspect.signature(attrgetter(path)(root))
-    parameters = list(signature.parameters.values())
-    takes_anything = any(each.kind is each.VAR_POSITIONAL for each in parameters)
-    if takes_anything:  # another add-on has wrapped it
-        return
-    starts_right = [each.name for each in parameters[: len(expected)]] == expected
-    others_are_optional = all(
-        each.default is not each.empty or each.kind is each.VAR_KEYWORD
-        for each in parameters[len(expected) :]
+    method = attrgetter(path)(root)
+    # What is not a plain method is the work of another add-on, which has checked it.
+    if inspect.ismethod(method) and not _starts_with(method.__func__, tuple(expected)):
+        raise TypeError(f"{path} takes {inspect.signature(method)}")
+
+
+@functools.lru_cache(maxsize=64)
+def _starts_with(function: Callable[..., Any], expected: tuple[str, ...]) -> bool:
+    """Whether a method takes these parameters first, and needs no others."""
+    _, *parameters = inspect.signature(function).parameters.values()
+    if any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        return True
+    names = tuple(each.name for each in parameters[: len(expected)])
+    others = parameters[len(expected) :]
+    return names == expected and all(
+        each.default is not each.empty or each.kind is each.VAR_KEYWORD for each in others
     )
-    if not starts_right or not others_are_optional:
-        raise TypeError(f"{path} takes {signature}")

@@ -122,6 +122,7 @@ class DedupPipeline:
         try:
             pending = _identify(crawl, run, item)
         except IncompleteKeyError:
+            crawl.delivery.faults["DEDUP_ON_MISSING calls an incomplete key an error"] += 1
             raise
         except ItemError as error:
             return _pass_unidentified(crawl, run, await crawl.verdicts.keep_place(item), error)
@@ -176,8 +177,6 @@ def _follow_verdict(crawl: Crawl, pending: PendingItem, item: Any) -> Any:
 
     mode = crawl.config.mode
     if mode == "baseline" or (mode != "tag" and not pending.passes):
-        if trip:
-            crawl.delivery.confirm(trip)
         raise DuplicateItem(status, pending.fingerprint)
     if run.plan.stamps:
         try:

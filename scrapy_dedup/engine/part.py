@@ -55,7 +55,7 @@ class Part:
     def load(self) -> None:
         ledger = self._session.ledger
         assert ledger
-        progress = ledger.note(self._name(), _Progress)
+        progress = ledger.note(self.note_name(), _Progress)
         if ledger.note(EDITED, int) >= progress.clean:
             # Items were forgotten, and only a crawl of everything brings them again.
             progress = replace(progress, last_was_clean=False, clean=0, full=0)
@@ -63,7 +63,7 @@ class Part:
         self._progress = progress
         if progress.last_was_clean and not self._session.policy.dry:
             progress.last_was_clean = False  # which is right if this run is killed
-            ledger.write_note(self._name(), progress)
+            ledger.write_note(self.note_name(), progress)
 
     def last_clean_run(self) -> datetime | None:
         if not self._before.clean:
@@ -120,7 +120,7 @@ class Part:
         session = self._session
         if session.policy.dry or session.ledger is None:
             return
-        progress = self._progress or session.ledger.note(self._name(), _Progress)
+        progress = self._progress or session.ledger.note(self.note_name(), _Progress)
         started = session.report.started
         is_clean = outcome.is_clean and self._progress is not None
         progress.last_was_clean = is_clean and outcome.has_seen_all_news
@@ -136,8 +136,8 @@ class Part:
             progress.in_doubt = [*progress.in_doubt, started][-_CRAWLS_TO_WAIT:]
         elif outcome.is_complete:
             progress.in_doubt = []
-        session.ledger.write_note(self._name(), progress)
+        session.ledger.write_note(self.note_name(), progress)
 
-    def _name(self) -> str:
+    def note_name(self) -> str:
         report = self._session.report
         return f"part:{report.part}:{'+'.join(sorted(report.histories))}"

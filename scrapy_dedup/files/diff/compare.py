@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
+from itertools import product, takewhile
 from typing import Any, NamedTuple
 
 from scrapy_dedup.files import scratch
@@ -13,9 +13,9 @@ from scrapy_dedup.files.diff.versions import store_differing
 from scrapy_dedup.files.reading.feed import Feed
 from scrapy_dedup.files.records import Item
 from scrapy_dedup.files.scan import Scan
-from scrapy_dedup.files.sorting.keys import sortable
 from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.canonical import encode
+from scrapy_dedup.identity.differences import unequal_paths
 from scrapy_dedup.identity.rule import Rule
 
 logger = logging.getLogger(__name__)
@@ -67,10 +67,8 @@ def diff(scan: Scan, rule: Rule) -> Iterator[Difference]:
 def changed_paths(rule: Rule, old: Item, new: Item) -> list[str]:
     """The paths that differ once the rule has excluded and normalised what it names."""
     if not rule.watch:
-        return list(_unequal(rule.whole(old), rule.whole(new), ""))
-    views = zip(rule.watched(old), rule.watched(new), strict=True)
-    found = (path for before, after in views for path in _unequal(before, after, ""))
-    return list(dict.fromkeys(found))
+        return unequal_paths([rule.whole(old)], [rule.whole(new)])
+    return unequal_paths(rule.watched(old), rule.watched(new))
 
 
 def _pair_within_shared_keys(database: sqlite3.Connection, feed: Feed, rule: Rule) -> None:
@@ -81,7 +79,7 @@ def _pair_within_shared_keys(database: sqlite3.Connection, feed: Feed, rule: Rul
         items = feed.parse([text for _, text in rows])
         stored = [_Stored(rowid, item) for (rowid, _), item in zip(rows, items, strict=True)]
         # Sorted by content, so that the order of the files does not matter.
-        return sorted(stored, key=lambda each: sortable(rule.whole(each.item)))
+        return sorted(stored, key=lambda each: encode(rule.whole(each.item)))
 
     def rename(side: str, stored: _Stored, key: bytes) -> None:
         database.execute(f"UPDATE {side} SET key = ? WHERE rowid = ?", [key, stored.rowid])
@@ -114,10 +112,13 @@ def _closest_pairs(
 ) -> Iterator[tuple[_Stored, _Stored]]:
     """Pair as many records as the shorter side has, those that differ least first."""
 
-    def distance(pair: tuple[_Stored, _Stored]) -> tuple[int, int]:
+    def distance(pair: tuple[_Stored, _Stored]) -> tuple[int, int, int]:
         old, new = (stored.item for stored in pair)
-        differing = list(_unequal(rule.whole(old), rule.whole(new), ""))
-        return len(differing), len(changed_paths(rule, old, new))
+        differing = unequal_paths([rule.whole(old)], [rule.whole(new)])
+        # What tells records apart, such as a size, is not watched, and tends to come first.
+        unwatched = [path for path in differing if not paths.is_within(path, rule.watch)]
+        alike = takewhile(lambda name: old.get(name) == new[name], new)
+        return len(unwatched), len(differing), -len(list(alike))
 
     if len(olds) * len(news) > _MOST_PAIRS:
         yield from zip(olds, news, strict=False)
@@ -136,14 +137,3 @@ def _fetch(cursor: sqlite3.Cursor, feed: Feed) -> Iterator[tuple[Item, ...]]:
     for rows in iter(partial(cursor.fetchmany, _FETCHED), []):
         columns = [feed.parse(list(texts)) for texts in zip(*rows, strict=True)]
         yield from zip(*columns, strict=True)
-
-
-def _unequal(old: Any, new: Any, prefix: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in new | old:
-            before = old.get(name)
-            after = new.get(name)
-            if type(before) not in (str, int) or type(after) is not type(before) or before != after:
-                yield from _unequal(before, after, f"{prefix}{name}.")
-    elif encode(old) != encode(new):
-        yield prefix[:-1]

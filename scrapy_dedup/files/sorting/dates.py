@@ -15,23 +15,30 @@ from scrapy_dedup.identity import paths
 from scrapy_dedup.identity.placeholders import is_placeholder
 
 _LONGEST = 64
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MONTH = r"""(
+    jan(uary)? | feb(ruary)? | mar(ch)? | apr(il)? | may | june? | july? | aug(ust)?
+    | sep(t|tember)? | oct(ober)? | nov(ember)? | dec(ember)?
+) \.?"""
+_TIME = r"(\d{1,2}(:\d\d){1,2} (\ ?[ap]m)? ,?\ )?"
 _DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
 _WEEKDAY = r"([a-z]{3,9}\.?,?\ )?"
 _DAY_AND_MONTH = r"(?P<a>\d{1,2}) (?P<mark>[-/.])\ ? (?P<b>\d{1,2}) (?P=mark)\ ? (\d{4}|\d\d)"
 _DATE = re.compile(
     rf"""
-    {_WEEKDAY} (
+    {_TIME} {_WEEKDAY} (
         {_DAY_AND_MONTH}
         | \d{{4}} [-/.年]\ ? \d{{1,2}} ([-/.月]\ ? \d{{1,2}} 日?)
         | \d{{1,2}} / \d{{4}}
         | {_DAY} (\ of|\ de)? [-/\ ] [^\W\d]{{3,10}} \.?,? (\ de)? [-/\ ] \d{{4}}  # any language
         | (\d{{4}} [-/\ ])? ({_DAY} [-/\ ]?)? {_MONTH} [-/,\ ]* \d{{1,4}} (st|nd|rd|th)?
     )
-    ($ | [T,.\ ])
+    ($ | [T,\ ] | \.(?!\d))
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+"""Text that is meant as a date. dateutil alone would also read "12" and "1.5" as dates."""
+_CLOCK = re.compile(r" (?P<time>\d{1,2}(:\d\d){1,2}( ?[AaPp][Mm])?( [A-Z]+| ?[-+][\d:]+)?)$")
+_CJK_MARKS = str.maketrans("年月", "--", "日")
 _NO_YEAR = dt.datetime(4, 1, 1)
 _ZONE_HOURS = {
     "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
@@ -158,14 +165,23 @@ def _parse(text: str) -> dt.datetime:
     with suppress(ValueError):
         return dt.datetime.fromisoformat(text)
 
-    from dateutil import parser  # slow to import, and most feeds have ISO dates
-
-    moment = parser.parse(
-        re.sub("[年月]", "-", text).replace("日", ""), default=_NO_YEAR, tzinfos=_zone
-    )
+    # dateutil is slow, and a feed has far fewer days and times than moments.
+    clock = _CLOCK.search(text)
+    if clock:
+        moment = _parse_part(text[: clock.start()])
+        moment = dt.datetime.combine(moment, _parse_part(clock["time"]).timetz())
+    else:
+        moment = _parse_part(text)
     if moment.year == _NO_YEAR.year:
         raise ValueError("the year is missing")
     return moment
+
+
+@lru_cache(maxsize=1 << 17)
+def _parse_part(text: str) -> dt.datetime:
+    from dateutil import parser  # slow to import, and most feeds have ISO dates
+
+    return parser.parse(text.translate(_CJK_MARKS), default=_NO_YEAR, tzinfos=_zone)
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
