@@ -94,7 +94,7 @@ class RequestScreen:
         page.requests += 1
         # Taken out, so that `meta=response.meta` does not hand it on to item requests.
         is_next_page = bool(request.meta.pop(NEXT_PAGE, False))
-        if self._pages.keys.is_retry(request, page.request):
+        if not is_next_page and self._pages.keys.is_retry(request, page.request):
             set_mark(request, mark_of(page.request))
             page.has_unknown_requests = True
             await handle(request, response)
