@@ -41,6 +41,10 @@ class BoardProject(Project):
         assert "scrapy_dedup/" not in done.log or status, done.trouble
         return done
 
+    def set_day(self, day):
+        """Let later crawls take place so many days from now. This needs SQLite."""
+        self.env["DAY"] = str(day)
+
     def new(self, spider, *arguments, **settings):
         """The ids that a crawl delivers."""
         return sorted(self.run(spider, *arguments, **settings).ids)

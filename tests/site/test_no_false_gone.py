@@ -122,6 +122,14 @@ def test_an_item_whose_download_was_saved_is_present(project, board, spider, ref
     assert board.item_hits == []
 
 
+def test_a_block_is_noticed_where_the_spider_leaves_out_known_items(project, board):
+    pages = ("-a", "first=/list/1,/list/2")
+    for _ in range(2):
+        project.run("asking", *pages)
+    board.answers["/list/2"] = BLOCK
+    assert gone(project.run("asking", *pages)) == []
+
+
 def test_a_spider_that_asks_only_for_news_finds_nothing_gone(project, board):
     project.run("since")
     board.withdraw(3)

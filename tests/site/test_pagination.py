@@ -159,13 +159,23 @@ def test_a_page_that_the_spider_fetched_at_its_second_try_is_no_failure(project,
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{"DEDUP_FULL_CRAWL": AT_ONCE}, {"DEDUP_FULL_CRAWL": "forever", "DEDUP_TTL": "0.01s"}],
+    "settings", [{"DEDUP_FULL_CRAWL": "2d"}, {"DEDUP_FULL_CRAWL": "forever", "DEDUP_TTL": "4d"}]
 )
-def test_a_full_crawl_comes_when_it_is_due_or_items_would_expire(project, board, settings):
+def test_a_full_crawl_comes_when_it_is_due_and_before_items_expire(project, board, settings):
+    project.settings.update(settings)
     project.run("inline")
-    assert "since a full crawl is due" in project.run("inline", **settings).log
-    assert board.list_hits == [1, 2, 3]
+    pages = []
+    for day in range(1, 6):
+        project.set_day(day)
+        assert project.new("inline") == []
+        pages.append(len(board.list_hits))
+    assert pages == [1, 3, 1, 3, 1]
+
+
+def test_by_default_a_full_crawl_is_due_after_a_day(project):
+    project.run("inline")
+    project.set_day(1)
+    assert "since a full crawl is due" in project.run("inline").log
 
 
 def test_a_stopped_crawl_evicts_nothing_that_it_did_not_reach(each_store, board):

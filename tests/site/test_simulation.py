@@ -50,8 +50,15 @@ class Simulation:
             DEDUP_MAX_FAILURES=self.random.choice([0, 2]),
             DEDUP_COMMIT=self.random.choice(["close", "item"]),
             ITEM_PIPELINES=pipelines(Choke=300),
-            **self.random.choice([{}, {"DEDUP_TTL": "1h"}, {"DEDUP_MAX_ITEMS": 30}]),
         )
+        self.pick_bounds()
+
+    def pick_bounds(self):
+        """Bounds that never evict a listed item. Outages could outlast a short TTL."""
+        ttl = "100d" if self.has_faults else "5d"
+        bounds = self.random.choice([{}, {"DEDUP_TTL": ttl}, {"DEDUP_MAX_ITEMS": 30}])
+        self.project.settings.update(bounds, DEDUP_FULL_CRAWL="10d")
+        self.may_evict = "DEDUP_MAX_ITEMS" in bounds or bounds.get("DEDUP_TTL") == "5d"
 
     def live(self, days):
         for _ in range(days):
@@ -66,12 +73,14 @@ class Simulation:
             fault = self.random.choice(FAULTS)
         if fault == "block" and self.was_blocked:
             fault = "503"  # a page that is empty twice in a row is believed
-        return Day(fault, is_full=self.random.random() < 0.4, rechecks=self.random.random() < 0.3)
+        return Day(fault, is_full=self.random.random() < 0.3, rechecks=self.random.random() < 0.3)
 
     def edit_board(self):
         board = self.board
         choose = self.random.choice
         self.today += 1
+        if self.project.settings["DEDUP_STORE"].startswith("sqlite"):
+            self.project.set_day(self.today)
         for _ in range(choose([0, 1, 3, 6])):
             self.post()
         for _ in range(max(choose([0, 1, 2]), len(board.order) - 22)):
@@ -165,8 +174,8 @@ class Simulation:
             self.was_blocked = False
         self.absences.update(self.catalogue.keys() - listed.keys())
         overdue = [n for n in self.catalogue if self.absences[n] >= self.gone_after]
-        # A killed run may deliver what it never records, and the last-N bound evicts in silence.
-        assert not overdue or self.may_repeat or "DEDUP_MAX_ITEMS" in self.project.settings
+        # A killed run may deliver what it never records, and bounds evict in silence.
+        assert not overdue or self.may_repeat or self.may_evict
 
 
 def simulate(project, request, seed, days):

@@ -192,28 +192,24 @@ def test_a_recheck_passes_only_what_has_changed(each_store, board):
     assert board.item_hits == ALL
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("spider", ["links", "hinted", "hinted_start"])
 def test_a_recheck_counts_from_the_last_download_and_not_the_last_skip(project, board, spider):
+    project.settings.update(DEDUP_RECHECK="3d", DEDUP_SKIP_PAGES=spider == "links")
     board.answers["/item/1"] = "/moved/1"
-    project.run(spider)
-    downloads = board.item_hits
-    time.sleep(5)
-    project.run(spider)
-    project.run(spider, DEDUP_RECHECK="5s")
-    assert board.item_hits == downloads
-    project.run(spider, DEDUP_RECHECK="5s")
-    assert board.item_hits == []
+    everything = project.new(spider)
+    for day, downloads in [(2, []), (4, everything), (6, [])]:
+        project.set_day(day)
+        assert project.new(spider) == []
+        assert board.item_hits == downloads
 
 
-@pytest.mark.parametrize("spider", ["hinted", "hinted_start"])
-def test_a_recheck_also_works_under_dedup_item(project, board, spider):
-    project.settings["DEDUP_SKIP_PAGES"] = False
-    first = project.new(spider)
-    project.run(spider, DEDUP_RECHECK="1h")
-    assert board.item_hits == []
-    assert project.new(spider, DEDUP_RECHECK=AT_ONCE) == []
-    assert board.item_hits == first
+def test_a_page_that_is_skipped_stays_remembered_beyond_the_ttl(project, board):
+    project.settings["DEDUP_TTL"] = "3d"
+    project.run("links")
+    for day in (2, 4, 6):
+        project.set_day(day)
+        board.post(100 + day)
+        assert project.new("links") == board.item_hits == [100 + day]
 
 
 def test_tag_mode_skips_nothing(project, board):
