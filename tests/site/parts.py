@@ -1,5 +1,6 @@
 """Item classes, pipelines and middlewares for crawls of the board."""
 
+import json
 import os
 from dataclasses import dataclass
 from datetime import date
@@ -47,6 +48,15 @@ class Choke:
     def process_item(self, item):
         if str(item["id"]) == os.environ.get("CHOKE"):
             raise RuntimeError("cannot store this")
+        return item
+
+
+class Journal:
+    """Stores each item at once, which a feed does not."""
+
+    def process_item(self, item):
+        with Path("journal.jl").open("a") as file:
+            file.write(json.dumps(item) + "\n")
         return item
 
 

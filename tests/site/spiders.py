@@ -135,8 +135,9 @@ class TwoSteps(Hinted):
     async def parse_item(self, response):
         (item,) = items_in(response)
         yield item
-        extra = await scrapy.Request(url("/captcha"))  # time for the item to be recorded
-        yield extra.follow(f"/extra/{item['id']}", self.parse_extra, meta=response.meta)
+        pause = scrapy.Request(url("/captcha"))  # time for the item to be recorded
+        await self.crawler.engine.download_async(pause)
+        yield response.follow(f"/extra/{item['id']}", self.parse_extra, meta=response.meta)
 
     def parse_extra(self, response):
         (item,) = items_in(response)

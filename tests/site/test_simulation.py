@@ -112,7 +112,8 @@ class Simulation:
             settings["DEDUP_RECHECK"] = AT_ONCE
         crawl = self.run_with_fault(day.fault, settings)
         assert "scrapy_dedup/" not in crawl.log or day.fault == "pipeline", crawl.trouble
-        self.read_feed(crawl.items)
+        self.read_feed(crawl.items + self.project.read("journal.jl"))
+        (self.project.folder / "journal.jl").unlink(missing_ok=True)
         if day.fault is None:
             assert crawl.status == 0, crawl.trouble
             self.check_catalogue(day, went_to_the_end="pages_stopped" not in crawl.stats)
@@ -127,6 +128,7 @@ class Simulation:
         path = self.random.choice([listing, f"/item/{number}"])
         if fault == "kill":
             self.may_repeat = True
+            settings["ITEM_PIPELINES"] = pipelines(Journal=300)  # as commit by item requires
             with self.project.held_at(path, self.spider, **settings) as crawl:
                 crawl.kill()
             return crawl
@@ -193,7 +195,7 @@ def test_every_item_arrives_once_and_none_is_falsely_gone(project, board, reques
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12, 36))
+@pytest.mark.parametrize("seed", [*range(12, 36), 52, 71])
 def test_the_same_holds_for_longer_and_for_more_boards(project, board, request, seed):
     simulation = simulate(project, request, seed, days=20)
     assert simulation.catalogue.keys() >= board.items.keys()

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from scrapy import Request
 
 from tests.crawl.harness import FAILED
 from tests.site.project import BROKEN_FEED, pipelines
@@ -24,7 +25,7 @@ def test_only_new_pages_are_downloaded_and_the_log_says_so(each_store, board):
     assert second.ids == board.item_hits == [12]
     assert second.stats == {"new": 1, "recorded": 1, "requests_skipped": 12}
     assert second.said("INFO")[-1].endswith("Saved 12 downloads: 12 requests skipped.")
-    assert "WARNING" not in second.log
+    assert second.said("WARNING") == []
 
 
 @pytest.mark.parametrize("spider", ["single", "rules", "sitemap", "meta_copier"])
@@ -254,6 +255,8 @@ def test_a_large_history_skips_as_a_small_one_does(each_store, board):
 
 @pytest.mark.parametrize("way", [{}, {"ENGINE": "1"}], ids=["request", "engine"])
 def test_an_awaited_request_is_downloaded(project, board, way):
+    if not way and not hasattr(Request, "__await__"):
+        pytest.skip("This Scrapy cannot await a request.")
     project.run("awaiting", env=way)
     board.post(12, 13)
     board.bump(11)
