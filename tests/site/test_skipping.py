@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from scrapy import Request
 
 from tests.crawl.harness import FAILED
 from tests.site.project import BROKEN_FEED, pipelines
@@ -24,7 +25,7 @@ def test_only_new_pages_are_downloaded_and_the_log_says_so(each_store, board):
     assert second.ids == board.item_hits == [12]
     assert second.stats == {"new": 1, "recorded": 1, "requests_skipped": 12}
     assert second.said("INFO")[-1].endswith("Saved 12 downloads of known items.")
-    assert "WARNING" not in second.log
+    assert second.said("WARNING") == []
 
 
 @pytest.mark.parametrize("spider", ["single", "rules", "sitemap", "meta_copier"])
@@ -192,28 +193,24 @@ def test_a_recheck_passes_only_what_has_changed(each_store, board):
     assert board.item_hits == ALL
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("spider", ["links", "hinted", "hinted_start"])
 def test_a_recheck_counts_from_the_last_download_and_not_the_last_skip(project, board, spider):
+    project.settings.update(DEDUP_RECHECK="3d", DEDUP_SKIP_PAGES=spider == "links")
     board.answers["/item/1"] = "/moved/1"
-    project.run(spider)
-    downloads = board.item_hits
-    time.sleep(5)
-    project.run(spider)
-    project.run(spider, DEDUP_RECHECK="5s")
-    assert board.item_hits == downloads
-    project.run(spider, DEDUP_RECHECK="5s")
-    assert board.item_hits == []
+    everything = project.new(spider)
+    for day, downloads in [(2, []), (4, everything), (6, [])]:
+        project.set_day(day)
+        assert project.new(spider) == []
+        assert board.item_hits == downloads
 
 
-@pytest.mark.parametrize("spider", ["hinted", "hinted_start"])
-def test_a_recheck_also_works_under_dedup_item(project, board, spider):
-    project.settings["DEDUP_SKIP_PAGES"] = False
-    first = project.new(spider)
-    project.run(spider, DEDUP_RECHECK="1h")
-    assert board.item_hits == []
-    assert project.new(spider, DEDUP_RECHECK=AT_ONCE) == []
-    assert board.item_hits == first
+def test_a_page_that_is_skipped_stays_remembered_beyond_the_ttl(project, board):
+    project.settings["DEDUP_TTL"] = "3d"
+    project.run("links")
+    for day in (2, 4, 6):
+        project.set_day(day)
+        board.post(100 + day)
+        assert project.new("links") == board.item_hits == [100 + day]
 
 
 def test_tag_mode_skips_nothing(project, board):
@@ -258,6 +255,8 @@ def test_a_large_history_skips_as_a_small_one_does(each_store, board):
 
 @pytest.mark.parametrize("way", [{}, {"ENGINE": "1"}], ids=["request", "engine"])
 def test_an_awaited_request_is_downloaded(project, board, way):
+    if not way and not hasattr(Request, "__await__"):
+        pytest.skip("This Scrapy cannot await a request.")
     project.run("awaiting", env=way)
     board.post(12, 13)
     board.bump(11)
