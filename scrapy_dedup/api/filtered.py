@@ -14,6 +14,7 @@ from scrapy_dedup.history.base import BATCH
 
 _READ_AHEAD = 0.05
 """Seconds for which a slow source is read before the store is asked."""
+_LONG = 25_000
 _LONGEST_TURN = 0.005
 """Seconds for which an async filter drops items before other tasks get a turn."""
 _T = TypeVar("_T")
@@ -22,7 +23,7 @@ _T = TypeVar("_T")
 class Filtered(Generic[_T]):
     """The new and changed items of a source.
 
-    It reads ahead only while answers need the store, so that one call serves many items.
+    It reads ahead only where answers come from the store, so that one call serves many items.
     """
 
     def __init__(self, block: Block, items: Iterable[_T] | AsyncIterable[_T]) -> None:
@@ -39,6 +40,8 @@ class Filtered(Generic[_T]):
         self._is_exhausted = False
         self._source: Iterator[_T] | AsyncIterator[_T]
         self._source = aiter(items) if isinstance(items, AsyncIterable) else iter(items)
+        self._read = 0
+        self._may_batch = isinstance(self._source, Iterator) and self._run.known > _LONG
 
     def __iter__(self) -> Self:
         if not isinstance(self._source, Iterator):
@@ -103,7 +106,9 @@ class Filtered(Generic[_T]):
     def _add(self, item: Any) -> bool:
         """Offer an item, and return whether it is time to ask the store."""
         pending = self._run.identify(item)
-        self._run.offer(pending)
+        self._read += 1
+        # Once a source has proved long, batches are quicker than looking each item up.
+        self._run.offer(pending, is_in_batch=self._read > _LONG and self._may_batch)
         if pending.status is not None and not self._batch:
             if pending.passes:
                 self._ready.append(pending)

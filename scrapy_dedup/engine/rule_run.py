@@ -66,15 +66,20 @@ class RuleRun:
                 aliases.attach(pending, self.tracker.aliases)
         return pending
 
-    def offer(self, pending: PendingItem) -> None:
-        """Give the item its verdict, unless that needs the store."""
+    def offer(self, pending: PendingItem, *, is_in_batch: bool = False) -> None:
+        """Give the item its verdict, unless that needs the store.
+
+        For an item in a batch that will go to the store anyway, a view would be double work.
+        """
         if pending.fingerprint in self.in_flight or not self._admit(pending):
             self._repeat(pending)
             return
         self.in_flight[pending.fingerprint] = pending
         if self.tracker is None:
             pending.answer = Answer.NEW
-        elif self._memory.is_recent(pending.fingerprint) or not self.tracker.answer_now(pending):
+        elif is_in_batch or self._memory.is_recent(pending.fingerprint):
+            return
+        elif not self.tracker.answer_now(pending):
             return
         self.judge(pending)
 
