@@ -55,7 +55,6 @@ class DeliveryTracker:
         self.has_storage = False
         """Whether a later pipeline takes the items."""
         self._stats = crawler.stats
-        self._signals = crawler.signals
         self._scrapy = scrapy
         self._feeds = feeds
         self._holders = holders
@@ -96,20 +95,15 @@ class DeliveryTracker:
             return self._send_item_scraped(send, trip, named)
         if trip and signal is signals.item_dropped:
             self._dropped(trip, named["exception"])
-            if self._scrapy.has_only_own_receivers(signal):
-                return self._send_at_once(signal, named)
-        elif trip and signal is signals.item_error:
+            return self._scrapy.send_item_signal(send, signal, named)
+        if trip and signal is signals.item_error:
             self._failed(trip, "a pipeline raised")
         return send(signal, **named)
-
-    async def _send_at_once(self, signal: object, named: dict[str, Any]) -> Any:
-        """Most items of a repeat run are dropped. This spares each a task for every handler."""
-        return self._signals.send_catch_log(signal, **named)
 
     async def _send_item_scraped(
         self, send: Callable[..., Any], trip: Journey, named: dict[str, Any]
     ) -> Any:
-        results = await send(signals.item_scraped, **named)
+        results = await self._scrapy.send_item_signal(send, signals.item_scraped, named)
         for receiver, error in internals.failed_receivers(results):
             if self._feeds.is_exporter(receiver):
                 self._feeds.export_failed(error)

@@ -7,6 +7,7 @@ can. Each is set on one crawler's own objects.
 
 import functools
 import inspect
+import logging
 import sys
 import threading
 import traceback
@@ -20,6 +21,7 @@ from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
 from scrapy.extensions.corestats import CoreStats
 from scrapy.extensions.feedexport import FeedExporter, FileFeedStorage
+from scrapy.utils.defer import ensure_awaitable
 
 from scrapy_dedup.errors import ConfigError, DedupError
 
@@ -46,6 +48,7 @@ _ATTRIBUTES = (
     "engine._slot.nextcall.schedule",
     "engine.scraper.slot.itemproc_size",
 )
+_SIGNAL_LOG = logging.getLogger("scrapy.utils.signal")
 _DEBUGGING_COMMANDS = ("parse", "check", "fetch", "shell")
 
 HAS_FEED_MODES = hasattr(FileFeedStorage, "supported_modes")
@@ -153,10 +156,18 @@ class Internals:
         found = dispatcher.getAllReceivers(self._crawler.signals.sender, signal)
         return list(dispatcher.liveReceivers(found))
 
-    def has_only_own_receivers(self, signal: object) -> bool:
-        """Whether only Scrapy's stats listen, which need not be awaited."""
-        owners = [type(getattr(each, "__self__", None)) for each in self.receivers(signal)]
-        return owners == [CoreStats]
+    def send_item_signal(self, send: Hook, signal: object, named: dict[str, Any]) -> Any:
+        """Send a signal as `send` would. If only the stats and the feeds listen, do it in place.
+
+        Scrapy starts a task for each handler and suspends the item, so that a busy crawl has
+        thousands in flight. Whatever is attached to those, the garbage collector scans again and
+        again. These two handlers have no need of that.
+        """
+        receivers = self.receivers(signal)
+        for receiver in receivers:
+            if type(getattr(receiver, "__self__", None)) not in (CoreStats, FeedExporter):
+                return send(signal, **named)
+        return self._call_in_turn(receivers, signal, named)
 
     def call_receiver(self, receiver: Any, signal: object, named: dict[str, Any]) -> Any:
         sender = self._crawler.signals.sender
@@ -170,6 +181,25 @@ class Internals:
         """Or the engine would notice the last item from `start` only at its next heartbeat."""
         if self._engine._slot and not self._engine.scraper.slot.itemproc_size:
             self._engine._slot.nextcall.schedule()
+
+    async def _call_in_turn(
+        self, receivers: list[Any], signal: object, named: dict[str, Any]
+    ) -> list[tuple[Any, Any]]:
+        results = []
+        for receiver in receivers:
+            try:
+                result = self.call_receiver(receiver, signal, named)
+                if result is not None:
+                    result = await ensure_awaitable(result)
+            except Exception as error:
+                _SIGNAL_LOG.exception(
+                    "Error caught on signal handler: %(receiver)s",
+                    {"receiver": receiver},
+                    extra={"spider": named["spider"]},
+                )
+                result = error
+            results.append((receiver, result))
+        return results
 
 
 def discard_feeds(crawler: Crawler) -> None:

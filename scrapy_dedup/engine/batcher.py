@@ -9,6 +9,9 @@ from typing import Any, Generic, Protocol, TypeVar
 _BLOCKING_SECONDS = 0.003
 _BLOCKING_SECONDS_EACH = 0.00003
 _BATCHES_BEFORE_BLOCKING_AGAIN = 10
+_CROWD = 500
+"""With this many more askers behind a slow call, the loop lets that call catch up."""
+_BLOCKING_SECONDS_FOR_A_CROWD = 0.05
 _Question = TypeVar("_Question")
 
 
@@ -74,6 +77,7 @@ class Batcher(Generic[_Question]):
         self._questions: list[_Question] = []
         self._sleepers: list[Any] = []
         self._is_busy = False
+        self._job: futures.Future[None] | None = None
 
     async def ask(self, question: _Question | None) -> None:
         """Wait for the answer, or raise what `work` raised. Askers resume in their order.
@@ -87,6 +91,8 @@ class Batcher(Generic[_Question]):
         if not self._is_busy:
             self._is_busy = True
             self._loop.call_soon(self._send)
+        elif self._may_block and self._job and len(self._sleepers) % _CROWD == 0:
+            futures.wait([self._job], _BLOCKING_SECONDS_FOR_A_CROWD)
         self.waiting += 1
         try:
             error = await sleeper
@@ -104,6 +110,7 @@ class Batcher(Generic[_Question]):
             self._wake(sleepers, None)
             return
         job = self._executor.submit(self._work, questions)
+        self._job = job
 
         def finish() -> None:
             self._wake(sleepers, job.exception())
