@@ -75,11 +75,10 @@ class RuleRun:
             self._repeat(pending)
             return
         self.in_flight[pending.fingerprint] = pending
+        needs_store = is_in_batch or self._memory.is_recent(pending.fingerprint)
         if self.tracker is None:
             pending.answer = Answer.NEW
-        elif is_in_batch or self._memory.is_recent(pending.fingerprint):
-            return
-        elif not self.tracker.answer_now(pending):
+        elif needs_store or not self.tracker.answer_now(pending):
             return
         self.judge(pending)
 
