@@ -1,7 +1,8 @@
 """The run behind one `with` block."""
 
 from collections.abc import Callable, Sequence
-from weakref import WeakKeyDictionary
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from scrapy_dedup.engine import diagnostics
 from scrapy_dedup.engine.batcher import AsyncioLoop
@@ -19,6 +20,8 @@ class Block:
         self.is_open = True
         self.holders: WeakKeyDictionary[PendingItem, object] = WeakKeyDictionary()
         """The task behind each async claim."""
+        self.filters: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        """The filters that are still around, by the id of their source."""
         self._verdicts: Verdicts | None = None
 
     def use_event_loop(self) -> None:

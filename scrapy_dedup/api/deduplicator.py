@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -138,7 +138,13 @@ class Deduplicator:
                 f"filter() takes many items, and this is one {type(items).__name__}. "
                 "Write filter([item]), or use claim(item)."
             )
-        return Filtered(self._active(), items)
+        block = self._active()
+        # The same page once more is a retry, even if a traceback still holds on to the failed loop.
+        earlier = block.filters.get(id(items))
+        if earlier and not isinstance(items, Iterator | AsyncIterator):
+            earlier.close()
+        filtered = block.filters[id(items)] = Filtered(block, items)
+        return filtered
 
     def claim(self, item: Any) -> Claim:
         """The verdict on one item, for `with` or `async with`.

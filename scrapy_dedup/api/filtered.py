@@ -29,6 +29,7 @@ class Filtered(Generic[_T]):
     def __init__(self, block: Block, items: Iterable[_T] | AsyncIterable[_T]) -> None:
         self._block = block
         self._run = block.run
+        self._items = items  # so that no other source gets its id
         self._handed_out: PendingItem | None = None
         self._ready: deque[PendingItem] = deque()
         self._batch: list[PendingItem] = []

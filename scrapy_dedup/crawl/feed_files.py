@@ -37,6 +37,11 @@ def holds_items(path: Path) -> bool:
     return not _NO_ITEMS.fullmatch(content)
 
 
+def is_compressed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _decompressor_for(file.read(8)) is not None
+
+
 def whole_length(path: Path, feed_format: str) -> int:
     """The bytes up to the end of the last whole line, or the last whole compressed stream."""
     with path.open("rb") as file:

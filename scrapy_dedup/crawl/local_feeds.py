@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
@@ -15,6 +16,8 @@ from scrapy.extensions.feedexport import FileFeedStorage
 
 from scrapy_dedup.crawl import feed_files, internals
 from scrapy_dedup.log import logger
+
+_TRIES_TO_SHARE = 20
 
 
 class LocalFeeds:
@@ -47,12 +50,12 @@ class LocalFeeds:
             guard: IO[bytes] = path.open("ab")
             if _lock(guard, exclusive=True):
                 guard = self._prepare(path, guard, storage, options)
+                if may_share:
+                    _share(guard)
                 break
-            if may_share:
+            if may_share and _share(guard):
                 break
             guard.close()
-        if may_share:
-            _lock(guard, exclusive=False)
         if path != wanted:
             logger.warning("Another run is writing %s, so this one writes %s.", wanted, path)
             storage.path = str(path)
@@ -64,7 +67,9 @@ class LocalFeeds:
     ) -> IO[bytes]:
         """Make the file safe to write. Returns the open file that holds the lock on it."""
         if internals.appends(storage):
-            _remove_torn_end(path, options["format"])
+            # What an unknown plugin has made of the lines cannot be told.
+            if not options.get("postprocessing") or feed_files.is_compressed(path):
+                _remove_torn_end(path, options["format"])
             return guard
         if not self._sets_aside or not feed_files.holds_items(path):
             return guard
@@ -129,14 +134,24 @@ def _move(path: Path, aside: Path) -> None:
         os.fsync(file.fileno())
 
 
+def _share(file: IO[bytes]) -> bool:
+    """Another run that appends has the file to itself only for a moment, to check its end."""
+    for _ in range(_TRIES_TO_SHARE):
+        if _lock(file, exclusive=False):
+            return True
+        time.sleep(0.01)
+    return False
+
+
 def _lock(file: IO[bytes], *, exclusive: bool) -> bool:
     """Return False if another run has the file. Where there are no locks, none has."""
     if sys.platform == "win32":
         return True
     import fcntl
 
+    kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except OSError as error:
         return not isinstance(error, BlockingIOError)
     return True

@@ -152,3 +152,16 @@ def test_a_remote_name_that_an_earlier_run_has_filled_is_refused(project):
     for size, day, status in [(1, "mon", 0), (2, "mon", FAILED), (2, "tue", 0)]:
         project.crawl(numbered(size), "-a", f"day={day}", feed=False, status=status)
     assert project.read("up-*.jl") == numbered(2)
+
+
+def test_a_run_that_appends_does_not_wait_for_one_that_overwrites(project):
+    with project.paused(paged(numbered(4), 2), "-O", "out.jl", feed=False):
+        project.crawl(numbered(10, 12), "-o", "out.jl", feed=False)
+    assert (project.read("out.jl"), project.read("out-2.jl")) == (numbered(4), numbered(10, 12))
+
+
+def test_a_feed_in_an_unknown_packing_is_appended_to_as_it_is(project):
+    feeds = {"out.z": {"format": "jl", "postprocessing": ["tests.crawl.shop.sinks.Reversing"]}}
+    for size in (1, 2):
+        project.crawl(numbered(size), FEEDS=feeds)
+    assert (project.folder / "out.z").read_text() == '\n}0 :"di"{\n}1 :"di"{'

@@ -225,3 +225,18 @@ def test_a_scraper_with_retries_sends_each_change_once(store_url):
         site.shutdown()
     assert Counter(alert["sku"] for alert in site.received) == Counter([*range(23), 5])
     assert site.received[-1]["changes"] == {"price": {"old": 100, "new": 90}}
+
+
+def test_a_page_can_be_tried_again_while_its_failure_is_still_at_hand(sqlite_url, company):
+    def send_all(items):
+        for item in items:
+            if item == 2:
+                raise ConnectionError
+
+    page = [1, 2, 3]
+    with company(sqlite_url), Deduplicator(store=sqlite_url) as dedup:
+        try:
+            send_all(dedup.filter(page))
+        except ConnectionError:
+            again = list(dedup.filter(page))
+    assert again == [2, 3]

@@ -37,14 +37,15 @@ _PRAGMAS = (
 _T = TypeVar("_T")
 
 # The crawlers of one process queue for a file, which is far quicker than all of them retrying.
-_file_locks: WeakValueDictionary[Path, threading.RLock] = WeakValueDictionary()
+# A forked process must not inherit a lock that is held.
+_file_locks: WeakValueDictionary[tuple[int, Path], threading.RLock] = WeakValueDictionary()
 
 
 class SQLiteStore(Store):
     def __init__(self, path: Path) -> None:
         super().__init__(f"sqlite:///{path}")
         self._path = path
-        self._lock = _file_locks.setdefault(path, threading.RLock())
+        self._lock = _file_locks.setdefault((os.getpid(), path), threading.RLock())
         self._db: sqlite3.Connection | None = None
         self._reader: sqlite3.Connection | None = None
 

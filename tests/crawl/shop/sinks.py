@@ -160,6 +160,19 @@ class Remote:
             self.path.write_bytes(file.read())
 
 
+class Reversing:
+    """A postprocessing plugin whose output does not end in a line break."""
+
+    def __init__(self, file, feed_options):
+        self.file = file
+
+    def write(self, data):
+        return self.file.write(data[::-1])
+
+    def close(self):
+        self.file.flush()
+
+
 class RejectOdd:
     drop = DropItem
 
