@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "scrapy_dedup"
 LAYERS = [
-    *("errors", "log", "options", "identity", "history", "engine", "api"),
+    *("errors", "log", "disk", "options", "identity", "history", "engine", "api"),
     *("files", "crawl", "cli"),
 ]
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})

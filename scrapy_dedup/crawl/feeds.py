@@ -14,6 +14,7 @@ from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage, StdoutFeedSt
 from scrapy_dedup.crawl import journey
 from scrapy_dedup.crawl.internals import Internals, wrap
 from scrapy_dedup.crawl.local_feeds import LocalFeeds
+from scrapy_dedup.disk import sync_folder
 from scrapy_dedup.history.urls import redact
 
 _FAILURE_STATS = {
@@ -92,7 +93,7 @@ class FeedAudit:
             return [f"a feed could not be flushed ({error})"]
         # Scrapy may have made any of the folders on the way.
         for folder in {folder for path in files for folder in path.parents}:
-            _sync_folder(folder)
+            sync_folder(folder)
         return []
 
     def _watch_filters(self) -> None:
@@ -129,12 +130,3 @@ def _note_acceptance(accepts: Callable[[Any], bool], item: Any) -> bool:
     if is_accepted and trip:
         trip.is_in_a_feed = True
     return is_accepted
-
-
-def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # Windows and some file systems cannot
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -12,6 +12,7 @@ from typing import IO
 
 from xopen import xopen
 
+from scrapy_dedup.disk import sync_folder
 from scrapy_dedup.errors import DedupError
 from scrapy_dedup.files.escaping import printable_lines
 from scrapy_dedup.files.reading.blocks import BOM
@@ -169,12 +170,7 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    with suppress(OSError):  # not every system can open a folder
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    sync_folder(target.parent)
 
 
 def _sync(file: IO[bytes]) -> None:
