@@ -11,7 +11,7 @@ test: .venv-test/ready
 	.venv-test/bin/python -m pytest $(PYTEST_ARGS)
 
 test-slow: .venv-slow/ready
-	.venv-slow/bin/python -m pytest -m slow
+	.venv-slow/bin/python -m pytest -m slow $(PYTEST_ARGS)
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import urllib.request
@@ -67,14 +68,14 @@ def test_a_crawl_outlasts_a_failover(project, kind):
 WORKER = """
 import gc, sys
 from scrapy.cmdline import execute
-from scrapy_dedup import run
-from scrapy_dedup.identity.fingerprints import FingerprintSet
+from scrapy_dedup.engine import memory
 
-run._EPOCH_ITEMS = 2000  # a long run, in small
+memory._EPOCH_ITEMS = 2000  # a long run, in small
 try:
     execute()
 finally:
-    print(max(len(each) for each in gc.get_objects() if isinstance(each, FingerprintSet)))
+    memories = [each for each in gc.get_objects() if isinstance(each, memory.RunMemory)]
+    print(max(len(each._recent) + len(each._lasting._plain) for each in memories))
 """
 QUEUED = """
 from scrapy_redis.spiders import RedisSpider
@@ -112,7 +113,7 @@ def test_scrapy_redis_workers_keep_the_bounds_as_they_go(project, redis_url, sha
 
     wait_until(bounded, "the trim")
     for worker in workers:
-        worker.popen.terminate()
+        worker.popen.send_signal(signal.SIGTERM)
     assert all(int(worker.wait().out) < 6000 for worker in workers)
     assert sorted(ids(project.read("sink.jl"))) == list(range(total))
 

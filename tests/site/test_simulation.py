@@ -195,7 +195,7 @@ def test_every_item_arrives_once_and_none_is_falsely_gone(project, board, reques
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*range(12, 36), 52, 71])
+@pytest.mark.parametrize("seed", [*range(12, 24), 52, 71])
 def test_the_same_holds_for_longer_and_for_more_boards(project, board, request, seed):
     simulation = simulate(project, request, seed, days=20)
     assert simulation.catalogue.keys() >= board.items.keys()

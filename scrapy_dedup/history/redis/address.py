@@ -18,11 +18,6 @@ _NODE = re.compile(
     r"(?:\[(?P<ipv6>[\da-fA-F:.]+)\]|(?P<host>(?:[\w-]{1,63}\.)*[\w-]{0,63}))(?::(?P<port>\d{1,5}))?"
 )
 _OPTIONS = signature(Redis).parameters
-# Telling the server the client's name takes two round trips on every connection.
-if "driver_info" in _OPTIONS:
-    _NO_GREETING: dict[str, Any] = {"driver_info": None}
-else:
-    _NO_GREETING = {"lib_name": None, "lib_version": None}
 _SENTINEL_OPTIONS = {"sentinel_username", "sentinel_password"}
 # For each kind of URL: the service and database in its path, its default port, and an example.
 _KINDS = {
@@ -76,7 +71,6 @@ class Address:
             "protocol": 2,
             "socket_connect_timeout": 2,
             "socket_timeout": 5,
-            **_NO_GREETING,
             **self.options,
             "retry": Retry(NoBackoff(), 0),
             "decode_responses": False,
