@@ -17,7 +17,7 @@ from scrapy_dedup.identity.items import as_dict
 MAX_SIZE = 1_000_000
 """Bytes of kept values for one item, before they are compressed."""
 
-_WORTH_COMPRESSING = 128
+_WORTH_COMPRESSING = 512  # below this, deflate saves a seventh and triples the time to pack
 _AS_IT_IS, _COMPRESSED = b"\x00", b"\x01"
 _NO_HEADER = -12  # raw deflate, with a small window: it is quicker to set up
 _USUAL: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
