@@ -177,6 +177,13 @@ def test_a_kept_value_comes_back_as_it_was(value):
     assert without_fold(repr(found)) == without_fold(repr(value))
 
 
+def test_a_large_value_is_kept_compressed():
+    value = {"text": "Some text. " * 1_000}
+    details = kept.pack(b"s1", kept.Kept(value))
+    assert len(details) < 500
+    assert kept.unpack(details).values == value
+
+
 def test_other_values_come_back_as_what_they_count_as():
     @dataclass(frozen=True)
     class Seller:
