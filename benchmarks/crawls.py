@@ -17,6 +17,7 @@ BARE = "no pipeline"
 NOTHING_KEPT = "nothing kept"
 PIPELINES = {BARE: None, RECIPE: "benchmarks.spider.Recipe"}
 KEYED = {"DEDUP_FIELDS": ["id"]}
+LISTENING = {"EXTENSIONS": {"benchmarks.spider.Listener": 0}}
 FIGURES = {"longest stall of the event loop, ms": 1, "peak MB": 2, "seconds": 0}
 
 
@@ -60,6 +61,7 @@ CASES = [
     ),
     Case("first, commit by item", settings={"DEDUP_COMMIT": "item"}),
     Case("first, items from start()", per_page=0),
+    Case("first, with a signal handler", settings=LISTENING, peers=WITH_RECIPE),
 ]
 
 

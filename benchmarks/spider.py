@@ -17,6 +17,19 @@ from scrapy.exceptions import DropItem
 from benchmarks.engine import nested_item, recipe_hash
 
 
+class Listener:
+    """An extension that hears of each item, as a project's own may."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        listener = cls()
+        crawler.signals.connect(listener.item_scraped, scrapy.signals.item_scraped)
+        return listener
+
+    def item_scraped(self, item):
+        self.last = item
+
+
 class Recipe:
     """What people write today, in its best form: hiredis, and drops logged at DEBUG."""
 
