@@ -8,8 +8,6 @@ _LAYOUT = re.compile(r"(\t|\r?\n)")
 
 def printable(text: str) -> str:
     """One line of users' text, with whatever could steer a terminal spelled out."""
-    if text.isprintable():
-        return text
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
