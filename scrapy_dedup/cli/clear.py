@@ -13,7 +13,7 @@ from scrapy_dedup.engine.ledger import Ledger
 from scrapy_dedup.errors import ConfigError, DedupError
 from scrapy_dedup.history.base import History
 from scrapy_dedup.history.store import Store
-from scrapy_dedup.identity.rule import describe
+from scrapy_dedup.identity.specs import describe
 
 _Doomed = list[tuple[Store, History]]
 

@@ -10,7 +10,7 @@ from scrapy_dedup.engine.ledger import Ledger
 from scrapy_dedup.errors import ConfigError, DedupError
 from scrapy_dedup.history.base import History, batched
 from scrapy_dedup.history.urls import open_store
-from scrapy_dedup.identity.rule import describe
+from scrapy_dedup.identity.specs import describe
 
 
 def register(actions: Any) -> None:

@@ -18,7 +18,8 @@ from scrapy_dedup.engine.pending import Status
 from scrapy_dedup.engine.plan import Plan, Policy
 from scrapy_dedup.engine.session import Session
 from scrapy_dedup.history.base import SECOND, Entry, microseconds
-from scrapy_dedup.identity.rule import FINGERPRINT_SIZE, describe
+from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
+from scrapy_dedup.identity.specs import describe
 
 _to_json = json.JSONEncoder(default=str, ensure_ascii=False, check_circular=False).encode
 _to_ascii_json = json.JSONEncoder(default=str, check_circular=False).encode

@@ -13,7 +13,8 @@ from scrapy_dedup.errors import ConfigError, closest
 from scrapy_dedup.files.scan import paths_of
 from scrapy_dedup.identity.normalizers import built_in
 from scrapy_dedup.identity.record import Record
-from scrapy_dedup.identity.rule import Rule, describe
+from scrapy_dedup.identity.rule import Rule
+from scrapy_dedup.identity.specs import describe
 
 
 class Batch(NamedTuple):

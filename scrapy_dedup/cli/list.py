@@ -10,7 +10,7 @@ from scrapy_dedup.cli.target import Target, find_all, find_target
 from scrapy_dedup.cli.terminal import ago, say, timestamp
 from scrapy_dedup.history.base import History
 from scrapy_dedup.history.store import Store
-from scrapy_dedup.identity.rule import describe
+from scrapy_dedup.identity.specs import describe
 
 
 def register(actions: Any) -> None:

@@ -10,7 +10,7 @@ from scrapy_dedup.engine.migration import Migration
 from scrapy_dedup.engine.plan import Plan
 from scrapy_dedup.errors import ConfigError, DedupError
 from scrapy_dedup.history.base import History
-from scrapy_dedup.identity.rule import describe
+from scrapy_dedup.identity.specs import describe
 
 
 def register(actions: Any) -> None:

@@ -12,7 +12,8 @@ from scrapy_dedup.engine.aliases import Origins
 from scrapy_dedup.engine.keeper import Keeper
 from scrapy_dedup.engine.plan import Plan, Policy
 from scrapy_dedup.engine.session import Session
-from scrapy_dedup.identity.rule import FINGERPRINT_SIZE, describe
+from scrapy_dedup.identity.rule import FINGERPRINT_SIZE
+from scrapy_dedup.identity.specs import describe
 
 
 def register(actions: Any) -> None:

@@ -6,7 +6,7 @@ from scrapy_dedup.crawl.settings import Config
 from scrapy_dedup.engine import diagnostics
 from scrapy_dedup.engine.pending import Status
 from scrapy_dedup.engine.session import Session
-from scrapy_dedup.identity.rule import describe
+from scrapy_dedup.identity.specs import describe
 from scrapy_dedup.log import logger
 
 if TYPE_CHECKING:

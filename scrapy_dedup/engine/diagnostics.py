@@ -14,7 +14,8 @@ from scrapy_dedup.errors import closest
 from scrapy_dedup.history.base import State, microseconds
 from scrapy_dedup.history.store import Store
 from scrapy_dedup.identity import paths
-from scrapy_dedup.identity.rule import Rule, describe
+from scrapy_dedup.identity.rule import Rule
+from scrapy_dedup.identity.specs import describe
 from scrapy_dedup.log import logger
 from scrapy_dedup.options import Bounds, format_duration
 

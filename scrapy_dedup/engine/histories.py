@@ -6,7 +6,7 @@ from typing import Any
 
 from scrapy_dedup.history.base import EVERYTHING, RUN_SIZE, History, Selection
 from scrapy_dedup.history.store import Store
-from scrapy_dedup.identity.rule import is_same_spec
+from scrapy_dedup.identity.specs import is_same_spec
 
 
 def history_of(store: Store, namespace: str, spec: Mapping[str, Any]) -> History:

@@ -12,9 +12,7 @@ from scrapy_dedup.identity.arguments import Steps, read_normalizers, read_paths
 from scrapy_dedup.identity.canonical import encode, encode_all, encode_simple
 from scrapy_dedup.identity.items import as_dict
 from scrapy_dedup.identity.placeholders import is_placeholder
-from scrapy_dedup.identity.specs import describe, is_same_spec
-
-__all__ = ["DIGEST_SIZE", "FINGERPRINT_SIZE", "ON_MISSING", "Rule", "describe", "is_same_spec"]
+from scrapy_dedup.identity.specs import describe
 
 FINGERPRINT_SIZE = 16
 DIGEST_SIZE = 8
@@ -294,7 +292,9 @@ class Rule:
             return None
         keys = records
         if set(map(len, records)) != {len(self.fields)}:
-            keys = list(map(dict, map(zip, repeat(self.fields), zip(*columns, strict=True))))
+            rows = zip(*columns, strict=True)
+            named_rows = map(zip, repeat(self.fields), rows)
+            keys = list(map(dict, named_rows))
         return encode_all(keys, columns)
 
     def _holds_watched(self, path: str) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from scrapy_dedup import Rule
-from scrapy_dedup.identity.rule import is_same_spec
+from scrapy_dedup.identity.specs import is_same_spec
 
 
 def nested():
